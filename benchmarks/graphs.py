@@ -16,8 +16,8 @@ from pathlib import Path
 
 import networkx as nx
 
+from sassinspect.analysis.function import heat_of
 from sassinspect.analysis.graph import graphs_of
-from sassinspect.analysis.heat import heat_of
 from sassinspect.loading import load
 from sassinspect.readers.source import Source
 from sassinspect.render.drawing import Figure, Panel, draw
@@ -60,7 +60,7 @@ def time_graphs() -> None:
             built = time.process_time()
             draw([Panel(shape, "", [Figure(heat_of(graph))])])
             drawn = time.process_time()
-            nx.immediate_dominators(graph.digraph, 0)  # the first step of the textbook way to find loops
+            nx.immediate_dominators(graph.cfg, 0)  # the first step of the textbook way to find loops
             peer = time.process_time() - drawn
             print(
                 f"{shape:18}{size:13,}{loops:7,}{built - start:7.2f}{(built - start) / size * 1e6:9.1f}"

@@ -103,7 +103,7 @@ def check_graph(graph: Graph) -> None:
     blocks, census = list(graph.blocks.values()), graph.function.census
     covered = [position for block in blocks for position in range(block.start, block.stop)]
     assert covered == list(range(len(graph.instructions))), "the blocks do not partition the function"
-    assert {first for block in blocks for first in block.successors} <= set(graph.blocks), (
+    assert {first for block in blocks for first in graph.successors(block)} <= set(graph.blocks), (
         "an edge to nowhere"
     )
     assert census, "no census"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sassinspect.analysis.function import heat_of
 from sassinspect.analysis.graph import graphs_of
-from sassinspect.analysis.heat import heat_of
 from sassinspect.model.code import Body, Function
 from sassinspect.model.launch import InstructionCounts
 

@@ -121,12 +121,12 @@ def test_a_tail_call_is_followed():
 def test_a_long_branch_as_tensile_writes_it():
     jump = ("s_getpc_b64 s[0:1]", "s_add_i32 s2, label_far, 4", "s_add_u32 s0, s0, s2", "s_setpc_b64 s[0:1]")
     graph = graphs(read(assembly(*jump, "s_endpgm", "label_far:", MFMA, "s_endpgm")))["k"]
-    assert graph.blocks[0].successors == (24,)
+    assert list(graph.cfg[0]) == [24]
 
 
 def test_a_short_branch_back_is_no_padding():
     lines = ("s_cbranch_scc1 .L2", ".L1:", "s_endpgm", ".L2:", "s_mov_b32 s0, 0", "s_branch .L1")
-    assert [block.successors for block in graphs(read(assembly(*lines)))["k"].blocks.values()] == [
+    assert [tuple(targets) for _, targets in graphs(read(assembly(*lines)))["k"].cfg.adjacency()] == [
         (4, 8),
         (),
         (4,),

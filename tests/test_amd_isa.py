@@ -96,11 +96,11 @@ def test_sizes_and_grammar_on_every_disassembled_line(build):
 
 def test_operands():
     found = operands("v_fma_f32 v1, -|v[2:3]|, 0.5, sext(s7) row_shr:1 op_sel:[0,1] clamp")
-    assert [(each.kind, each.registers, each.value, each.negated) for each in found[:4]] == [
-        (OperandKind.REGISTER, ("v1",), None, False),
-        (OperandKind.REGISTER, ("v2", "v3"), None, True),
-        (OperandKind.IMMEDIATE, (), 0.5, False),
-        (OperandKind.REGISTER, ("s7",), None, False),
+    assert [(each.kind, each.registers, each.value, each.sign) for each in found[:4]] == [
+        (OperandKind.REGISTER, ("v1",), None, ""),
+        (OperandKind.REGISTER, ("v2", "v3"), None, "-|"),
+        (OperandKind.IMMEDIATE, (), 0.5, ""),
+        (OperandKind.REGISTER, ("s7",), None, "sext("),
     ]
     assert [each.text for each in found[4:]] == ["row_shr:1", "op_sel:[0,1]", "clamp"]
 

@@ -26,7 +26,7 @@ def jumps(graph, calls):
     return sorted(
         [block.last, target]
         for block in graph.blocks.values()
-        for target in block.successors
+        for target in graph.successors(block)
         if target != following.get(block.first) and block.last not in calls
     )
 

@@ -22,14 +22,16 @@ def graph(*lines):
 
 
 def edges(found):
-    return {block.start: [target // 16 for target in block.successors] for block in found.blocks.values()}
+    return {
+        block.start: [target // 16 for target in found.successors(block)] for block in found.blocks.values()
+    }
 
 
 def test_conditions_without_a_guard_and_padding():
     found = graph("BRA P0, {3}", "BRA.DIV UR4, {3}", "@P1 EXIT", "EXIT", "BRA {4}", "NOP")
     assert edges(found) == {0: [1, 3], 1: [2, 3], 2: [3], 3: [], 4: []}
     assert found.blocks[64].padding and not found.loops
-    assert found.digraph.edges[0, 48]["condition"] == "P0"
+    assert found.cfg.edges[0, 48]["condition"] == "P0"
 
 
 def test_a_call_that_never_returns_is_a_jump():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sassinspect.analysis.heat import Basis, hottest_loop
+from sassinspect.analysis.function import hottest_loop
+from sassinspect.analysis.heat import Basis
 from tests.kernels import heat_from
 
 GUARDED_LOOP = ["MOV R0, RZ", "@P0 BRA 0x50", "FFMA R0, R1, R2, R0", "STL [R1], R0", "@P1 BRA 0x20", "EXIT"]

@@ -38,7 +38,9 @@ def counts(found):
 
 def edges(found):
     return {
-        function.name: [(block.first, block.last, block.successors) for block in graph.blocks.values()]
+        function.name: [
+            (block.first, block.last, tuple(graph.successors(block))) for block in graph.blocks.values()
+        ]
         for function, graph in graphs_of(found.values()).items()
     }
 
@@ -46,7 +48,7 @@ def edges(found):
 def without_padding(found):
     return {
         function.name: [
-            (block.successors, [each.form for each in graph.instructions[block.start : block.stop]])
+            (graph.successors(block), [each.form for each in graph.instructions[block.start : block.stop]])
             for block in graph.blocks.values()
             if not block.padding
         ]

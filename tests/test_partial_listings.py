@@ -90,7 +90,7 @@ def test_pret_makes_a_call_of_an_indirect_jump():
         jump = graph.instructions[graph.position(call.offset)]
         assert (jump.opcode in ("BRX", "JMX"), jump.flow) == (True, Flow.CALL)
         assert not any(block.unresolved or block.unreachable for block in graph.blocks.values())
-    assert found["function_pointer"].block_at(0x98).successors == (0xA8,)
+    assert found["function_pointer"].successors(found["function_pointer"].block_at(0x98)) == [0xA8]
     assert not found["jump_table"].calls
     assert {code.function.name: code.unresolved_calls for code in program.codes}["function_pointer"] == 1
 
@@ -98,7 +98,7 @@ def test_pret_makes_a_call_of_an_indirect_jump():
 def test_the_call_returns_where_pret_says():
     text = "code for sm_61\n/*0008*/ PRET 0x28 ;\n/*0010*/ JMX R2 ;\n/*0018*/ EXIT ;\n/*0028*/ EXIT ;\n"
     (graph,) = graphs(read_text(plain, text)[0]).values()
-    assert graph.blocks[8].successors == (0x28,)
+    assert list(graph.cfg[8]) == [0x28]
 
 
 def emitted(*texts, length=None):

@@ -6,8 +6,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from sassinspect.analysis.counts import NO_COUNTS, add_counts, counts_of
+from sassinspect.analysis.function import Heat, heat_of
 from sassinspect.analysis.graph import Graph, graphs_of
-from sassinspect.analysis.heat import Heat, heat_of
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Instruction
 from sassinspect.model.kernel import Kernel
@@ -60,7 +60,7 @@ def positions_in(graph: Graph, instructions: Sequence[Instruction]) -> list[int]
         ours = instructions[len(positions) : len(positions) + len(theirs)]
         if (len(ours) == len(theirs) or block.padding) and all(map(_same, ours, theirs)):
             positions += range(block.start, block.start + len(ours))
-        elif first not in entries and absent.issuperset(graph.predecessors[first]):
+        elif first not in entries and absent.issuperset(graph.cfg.predecessors(first)):
             absent.add(first)
         else:
             return None

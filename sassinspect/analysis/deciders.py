@@ -1,16 +1,17 @@
 """Finds the branch that keeps control away from an instruction, and the comparison behind a condition."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
-from sassinspect.analysis.graph import Block, Graph
-from sassinspect.analysis.values import Value, Values
-from sassinspect.isa import instruction_set
+import networkx as nx
+
+from sassinspect.analysis.graph import Graph, reachable
+from sassinspect.analysis.values import Origin, Value, Values, backward_slice
 from sassinspect.model.instruction import Action, OperandKind
 from sassinspect.model.launch import InstructionCounts
 
-_DEEPEST_SEARCH = 64  # instructions behind a comparison
+_DEEPEST_SEARCH = 64  # results behind a comparison
 
 
 class Comparison(NamedTuple):
@@ -24,57 +25,48 @@ def skipping_branches(graph: Graph, counts: InstructionCounts, positions: Iterab
 
     With execution counts, only those that did: they ran, and nothing between them and the instructions did.
     """
-    targets = {graph.block_at(graph.instructions[at].offset).first for at in positions}
+    targets = {graph.block_of(at).first for at in positions}
     executed = counts.executed
-    leading = set(targets)
-    frontier = set()
-    pending = list(targets)
-    while pending:
-        for block in _sources(graph, pending.pop()):
-            if executed is not None and executed[block.start]:
-                frontier.add(block)
-            elif block.first not in leading:
-                leading.add(block.first)
-                pending.append(block.first)
-    if executed is None:
-        before = (graph.blocks[first] for first in leading - targets)
-        frontier = {block for block in before if len(block.successors) < 2 or set(block.successors) - leading}
-    return sorted(block.stop - 1 for block in frontier if _chooses(graph, block))
+    ran = (
+        set()
+        if executed is None
+        else {first for first, block in graph.blocks.items() if executed[block.start]}
+    )
+    calls = [
+        (graph.block_at(call.offset).first, call.target) for call in graph.calls if call.target is not None
+    ]
+    ends = ran - targets
+    backwards = nx.DiGraph((to, source) for source, to in (*graph.cfg.edges, *calls) if to not in ends)
+    leading = reachable(backwards, targets.intersection(backwards)) | targets
+    frontier = [
+        block
+        for block in map(graph.blocks.__getitem__, leading - targets if executed is None else leading & ran)
+        for following in [graph.successors(block)]
+        if len(following) > 1 or graph.instructions[block.stop - 1].condition
+        if executed is not None or len(following) < 2 or not leading.issuperset(following)
+    ]
+    return sorted(block.stop - 1 for block in frontier)
 
 
-def comparison_behind(values: Values, position: int, condition: str) -> Comparison | None:
-    """The instruction that set the condition's predicate, where there is only one."""
-    graph = values.graph
-    predicates = [values.read(name, position) for name in re.findall(r"\w+", condition)]
-    setters = values.producers(predicates)
-    if len(setters) != 1:
+def comparison_behind(values: Values, predicates: Iterable[Value]) -> Comparison | None:
+    """The instruction that set the predicates, where there is only one."""
+    roots = list(predicates)
+    if len(setters := values.producers(roots)) != 1:
         return None
-    isa = instruction_set(graph.function.arch)
-    constants: dict[str, None] = {}
-    reads_memory = False
-    behind = list(setters)
-    for at in behind:
-        effect = values.effects[at]
-        operands = isa.operands(graph.instructions[at])
-        constants.update(
-            (each.text.strip("-~|"), None) for each in operands if each.kind is OperandKind.CONSTANT
+
+    def sources(value: Value) -> list[Value]:
+        if values.action(value) is Action.LOAD:
+            return []
+        return (values.conditions(value.position) if value.origin is Origin.RESULT else []) + values.sources(
+            value
         )
-        if effect.action is Action.LOAD:
-            reads_memory = reads_memory or effect.space != "constant"
-        elif len(behind) < _DEEPEST_SEARCH:
-            behind += (source for source in values.producers(_inputs(values, at)) if source not in behind)
-    return Comparison(setters[0], tuple(constants), reads_memory)
 
-
-def _inputs(values: Values, position: int) -> list[Value]:
-    conditions = [values.read(name, position) for name in values.effects[position].addresses]
-    return conditions + [value for operand in values.operands(position) for value in operand]
-
-
-def _sources(graph: Graph, first: int) -> Iterator[Block]:
-    yield from (graph.blocks[source] for source in graph.predecessors[first])
-    yield from (graph.block_at(call.offset) for call in graph.calls if call.target == first)
-
-
-def _chooses(graph: Graph, block: Block) -> bool:
-    return len(block.successors) > 1 or graph.instructions[block.stop - 1].condition is not None
+    results = (value.position for value in backward_slice(roots, sources) if value.origin is Origin.RESULT)
+    behind = list(islice(results, _DEEPEST_SEARCH))
+    operands = (operand for at in behind for operand in values.graph.instructions[at].operands)
+    effects = (values.effects[at] for at in behind)
+    return Comparison(
+        setters[0],
+        tuple(dict.fromkeys(each.text for each in operands if each.kind is OperandKind.CONSTANT)),
+        any(effect.action is Action.LOAD and effect.space != "constant" for effect in effects),
+    )

@@ -25,7 +25,7 @@ def edge_counts(graph: Graph, counts: InstructionCounts) -> dict[Edge, int]:
     for routine in graph.routines:
         entering[routine.entry].append((_OUTSIDE, routine.entry))
     for first, block in graph.blocks.items():
-        for target in block.successors:
+        for target in graph.successors(block):
             leaving[first].append((first, target))
             entering[target].append((first, target))
         if block.unresolved or graph.instructions[block.stop - 1].flow in (Flow.EXIT, Flow.RETURN):
@@ -47,11 +47,11 @@ def edge_counts(graph: Graph, counts: InstructionCounts) -> dict[Edge, int]:
 def _by_threads(graph: Graph, counts: InstructionCounts, block: Block) -> dict[Edge, int]:
     """The threads for which a branch's guard held are those that took it."""
     last = graph.instructions[block.stop - 1]
-    if counts.threads is None or counts.executed is None or len(block.successors) != 2:
+    if counts.threads is None or counts.executed is None or len(successors := graph.successors(block)) != 2:
         return {}
     unguarded = (at for at in reversed(range(block.start, block.stop)) if not graph.instructions[at].guard)
     reference = next(unguarded, None)
-    if not last.guard or last.condition != last.guard or reference is None:
+    if not last.guard or last.condition != (last.guard,) or reference is None:
         return {}
     active, taken = int(counts.threads[reference]), int(counts.threads[block.stop - 1])
     if not active or taken > active:
@@ -59,7 +59,7 @@ def _by_threads(graph: Graph, counts: InstructionCounts, block: Block) -> dict[E
     runs = int(counts.executed[block.stop - 1])
     return {
         (block.first, target): max(round(runs * threads / active), 1) if threads else 0
-        for target, threads in zip(block.successors, (active - taken, taken), strict=True)
+        for target, threads in zip(successors, (active - taken, taken), strict=True)
     }
 
 

@@ -6,7 +6,8 @@ from math import inf
 from typing import NamedTuple
 
 from sassinspect.analysis.matrix_loop import NEAR_SPACES, MatrixLoop
-from sassinspect.model.instruction import Action, Class, Instruction, bits_of
+from sassinspect.analysis.values import Value, backward_slice
+from sassinspect.model.instruction import Action, Class, Instruction, Predicate, bits_of
 
 #: Matrix instructions differ 32-fold in size. A step is 16×8×16 of a 16-bit type, or as many bits of another.
 _STEP_BIT_OPERATIONS = 2 * 16 * 8 * 16 * 16
@@ -99,37 +100,26 @@ def feeding_of(found: MatrixLoop) -> Feeding:
 def _operand_conversions(found: MatrixLoop, body: list[int]) -> list[int]:
     """Those on the way to a multiply's A or B, or to a tile in shared memory."""
     values, inside = found.values, set(body)
-    pending = [
-        value
-        for at in body
-        for effect in [values.effects[at]]
-        if effect.action is Action.MATRIX or (effect.action is Action.STORE and effect.space == "shared")
-        for operand in values.operands(at)[:2]
-        for value in operand
-    ]
-    seen = set(pending)
-    conversions = set()
-    while pending:
-        value = pending.pop()
-        action = values.action(value)
-        if value.position not in inside or action in (Action.LOAD, Action.MATRIX):
-            continue
-        if action is Action.CONVERT:
-            conversions.add(value.position)
-        fresh = set(values.sources(value)) - seen
-        seen |= fresh
-        pending += fresh
-    return sorted(conversions)
+    multiplies = [at for at in body if values.effects[at].action is Action.MATRIX]
+    stores = [at for at in body if values.effects[at].action is Action.STORE]
+    roots = values.inputs(multiplies + [at for at in stores if values.effects[at].space == "shared"], 2)
+
+    def sources(value: Value) -> list[Value]:
+        ends = value.position not in inside or values.action(value) in (Action.LOAD, Action.MATRIX)
+        return [] if ends else values.sources(value)
+
+    converted = (value for value in backward_slice(roots, sources) if values.action(value) is Action.CONVERT)
+    return sorted(inside.intersection(value.position for value in converted))
 
 
 def _depth(found: MatrixLoop, position: int) -> int:
-    loop = found.graph.loop_at(found.graph.instructions[position].offset)
-    return loop.depth if loop and found.heat.holds(found.loop, loop.header) else 0
+    loop = found.graph.loop_of(position)
+    return loop.depth if loop and found.graph.holds(found.loop, loop.header) else 0
 
 
 def _never_acts(instruction: Instruction) -> bool:
     """The compiler puts `@!PT LDS RZ, [RZ]` before asynchronous copies, only to order them."""
-    return instruction.guard == "!PT"
+    return instruction.guard == Predicate("PT", negated=True)
 
 
 def _steps(instruction: Instruction) -> float:

@@ -1,14 +1,14 @@
 """The control-flow graph of one function."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeVar
+
+import networkx as nx
 
 from sassinspect import limits
 from sassinspect.analysis.loops import Loop, find_loops
@@ -17,8 +17,7 @@ from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Class, Flow, Instruction
 
-if TYPE_CHECKING:
-    import networkx as nx
+Node = TypeVar("Node", bound=Hashable)
 
 
 class Block(NamedTuple):
@@ -26,7 +25,6 @@ class Block(NamedTuple):
     last: int
     start: int  # its instructions are `graph.instructions[start:stop]`
     stop: int
-    successors: tuple[int, ...]  # the fall-through first
     padding: bool = False
     unresolved: bool = False  # it ends in a jump whose targets are not known
     unreachable: bool = False  # no path leads to it
@@ -50,40 +48,37 @@ class Graph:
     function: Function
     instructions: tuple[Instruction, ...]
     blocks: Mapping[int, Block]  # in order; every instruction is in exactly one
+    #: Nodes are the blocks' first offsets, and a block's fall-through is its first successor. An edge has
+    #: the `condition` under which it is taken, or None.
+    cfg: "nx.DiGraph[int]"
     routines: tuple[Routine, ...]
     calls: tuple[Call, ...]
 
     @cached_property
-    def digraph(self) -> nx.DiGraph[int]:
-        """Nodes are the blocks' first offsets. An edge has the `condition` under which it is taken."""
-        import networkx as nx
-
-        digraph: nx.DiGraph[int] = nx.DiGraph(name=self.function.name)
-        for block in self.blocks.values():
-            instructions = self.instructions[block.start : block.stop]
-            digraph.add_node(block.first, last=block.last, instructions=instructions, padding=block.padding)
-        for block in self.blocks.values():
-            for target in block.successors:
-                digraph.add_edge(block.first, target, condition=self.condition(block, target))
-        return digraph
-
-    @cached_property
-    def predecessors(self) -> Mapping[int, Sequence[int]]:
-        sources: dict[int, list[int]] = {first: [] for first in self.blocks}
-        for block in self.blocks.values():
-            for target in block.successors:
-                sources[target].append(block.first)
-        return sources
-
-    @cached_property
     def loops(self) -> tuple[Loop, ...]:
-        successors = {first: block.successors for first, block in self.blocks.items()}
+        successors = {first: list(targets) for first, targets in self.cfg.adjacency()}
         return tuple(find_loops(successors, [*(routine.entry for routine in self.routines), *self.blocks]))
 
     @cached_property
     def undecoded(self) -> int:
-        """How many instructions are not valid code, or in a listing, could not be read."""
-        return sum(instruction.opcode == Class.UNKNOWN for instruction in self.instructions)
+        """How many instructions are not valid code, or could not be parsed."""
+        return sum(not instruction.understood for instruction in self.instructions)
+
+    def successors(self, block: Block) -> list[int]:
+        return list(self.cfg.successors(block.first))
+
+    def predecessors(self, block: Block) -> list[Block]:
+        return [self.blocks[first] for first in self.cfg.predecessors(block.first)]
+
+    def positions(self, blocks: Iterable[int]) -> list[int]:
+        """The indices of the instructions in these blocks."""
+        return [at for first in blocks for at in range(self.blocks[first].start, self.blocks[first].stop)]
+
+    def block_of(self, position: int) -> Block:
+        return self.block_at(self._offsets[position])
+
+    def loop_of(self, position: int) -> Loop | None:
+        return self.loop_at(self._offsets[position])
 
     def position(self, offset: int) -> int:
         """The index of the instruction at an offset."""
@@ -99,11 +94,18 @@ class Graph:
     def routine_at(self, offset: int) -> Routine:
         return self.routines[bisect_right(self.routines, offset, key=lambda routine: routine.entry) - 1]
 
-    def condition(self, block: Block, target: int) -> str | None:
-        """What the block's last instruction tests to jump to `target`. None for a fall-through."""
-        last = self.instructions[block.stop - 1]
-        jumps = any(self._offsets[at] == target for at in _target_positions(last, self._offsets))
-        return last.condition if jumps else None
+    def holds(self, loop: Loop, offset: int) -> bool:
+        """Whether an instruction is in a loop, or in one inside it."""
+        inner = self.loop_at(offset)
+        return inner is not None and self._nests[inner].start in self._nests[loop]
+
+    @cached_property
+    def _nests(self) -> Mapping[Loop, range]:
+        """The positions in `loops` of each loop and of those inside it."""
+        nests: dict[Loop, range] = {}
+        for at, loop in reversed(list(enumerate(self.loops))):
+            nests[loop] = range(at, nests[loop.children[-1]].stop if loop.children else at + 1)
+        return nests
 
     @cached_property
     def _offsets(self) -> list[int]:
@@ -116,6 +118,11 @@ class Graph:
     @cached_property
     def _innermost(self) -> dict[int, Loop]:
         return {block: loop for loop in self.loops for block in loop.own_blocks}
+
+
+def reachable(digraph: "nx.DiGraph[Node]", sources: Iterable[Node]) -> set[Node]:
+    """The sources, and all nodes that a path from one of them leads to."""
+    return set(chain.from_iterable(nx.bfs_layers(digraph, list(sources))))
 
 
 def graphs_of(
@@ -159,13 +166,14 @@ def _depth_if_deep(graph: Graph) -> int:
 
 
 def build_graph(function: Function, instructions: tuple[Instruction, ...]) -> Graph:
+    cfg: nx.DiGraph[int] = nx.DiGraph(name=function.name)
     if not instructions:
-        return Graph(function, (), {}, (), ())
+        return Graph(function, (), {}, cfg, (), ())
     offsets = [instruction.offset for instruction in instructions]
     symbols = function.body().subroutines
     names = {at: name for offset, name in symbols.items() for at in _positions([offset], offsets)}
     targets = {
-        at: _target_positions(instruction, offsets)
+        at: _positions(instruction.targets, offsets)
         for at, instruction in enumerate(instructions)
         if instruction.flow is not Flow.NEXT
     }
@@ -184,24 +192,28 @@ def build_graph(function: Function, instructions: tuple[Instruction, ...]) -> Gr
     entries = {0, *names, *(target for at in calls for target in targets[at])}
 
     blocks = {}
+    cfg.add_nodes_from(offsets[start] for start in stops)
     for start, stop in stops.items():
         last = instructions[stop - 1]
         jumps = last.flow is Flow.JUMP or stop - 1 in far_jumps
-        goes_on = last.condition is not None or (last.flow in (Flow.NEXT, Flow.CALL) and not jumps)
+        goes_on = last.condition or (last.flow in (Flow.NEXT, Flow.CALL) and not jumps)
         following = [stop] if goes_on and stop < padding and stop not in entries else []
         if returns.get(stop - 1):
             following = (following if last.condition else []) + returns[stop - 1]
         following += targets[stop - 1] if jumps and start < padding else ()
-        successors = tuple(offsets[at] for at in dict.fromkeys(following))
+        for at in following:
+            tested = last.condition if at in targets.get(stop - 1, ()) else ()
+            cfg.add_edge(offsets[start], offsets[at], condition=" & ".join(map(str, tested)) or None)
         unresolved = jumps and (not last.targets or len(targets[stop - 1]) < len(last.targets))
-        block = Block(offsets[start], last.offset, start, stop, successors, start >= padding, unresolved)
+        block = Block(offsets[start], last.offset, start, stop, start >= padding, unresolved)
         blocks[block.first] = block
-    _mark_unreachable(blocks, instructions, {offsets[at] for at in entries})
+    _mark_unreachable(blocks, cfg, instructions, {offsets[at] for at in entries})
 
     return Graph(
         function,
         instructions,
         blocks,
+        cfg,
         tuple(Routine(offsets[at], names.get(at) if at else function.name) for at in sorted(entries)),
         tuple(
             Call(offsets[at], offsets[targets[at][0]] if targets[at] else None, instructions[at].callee)
@@ -214,10 +226,6 @@ def _positions(targets: Iterable[int], offsets: Sequence[int]) -> list[int]:
     """A target may be the control word just before an instruction. One outside a fragment is dropped."""
     found = ((bisect_left(offsets, target), target) for target in targets)
     return [at for at, target in found if at < len(offsets) and offsets[at] - target <= 8]
-
-
-def _target_positions(instruction: Instruction, offsets: Sequence[int]) -> list[int]:
-    return _positions(instruction.targets, offsets)
 
 
 def _is_filler(instructions: Sequence[Instruction], at: int) -> bool:
@@ -238,15 +246,10 @@ def _padding_start(instructions: Sequence[Instruction], targets: Mapping[int, li
 
 
 def _mark_unreachable(
-    blocks: dict[int, Block], instructions: Sequence[Instruction], entries: set[int]
+    blocks: dict[int, Block], cfg: "nx.DiGraph[int]", instructions: Sequence[Instruction], entries: set[int]
 ) -> None:
     """Dead code has no edges, as in nvdisasm's graphs. Old toolkits also pad between subroutines."""
-    reached = set(entries)
-    pending = list(entries)
-    while pending:
-        fresh = set(blocks[pending.pop()].successors) - reached
-        reached |= fresh
-        pending += fresh
+    reached = reachable(cfg, entries)
     # Code that returns, beside a call that leads nowhere, is a subroutine that the input did not place.
     unplaced = any(each.flow is Flow.CALL and not each.targets for each in instructions) and any(
         instructions[blocks[first].stop - 1].flow is Flow.RETURN for first in blocks.keys() - reached
@@ -261,9 +264,11 @@ def _mark_unreachable(
     for first in blocks.keys() - reached:
         block = blocks[first]
         if all(_is_filler(instructions, at) for at in range(block.start, block.stop)):
-            blocks[first] = block._replace(successors=(), padding=True)
+            blocks[first] = block._replace(padding=True)
         elif closed:
-            blocks[first] = block._replace(successors=(), unreachable=True)
+            blocks[first] = block._replace(unreachable=True)
+        if blocks[first] is not block:
+            cfg.remove_edges_from(list(cfg.out_edges(first)))
 
 
 def _far_jumps(
@@ -276,26 +281,18 @@ def _far_jumps(
     calls = [at for at in targets if instructions[at].flow is Flow.CALL and targets[at]]
     if not calls:
         return set()
-    sources = defaultdict(list)
-    returning = set()
-    for start, stop in stops.items():
-        last = instructions[stop - 1]
-        if last.flow is Flow.RETURN or (last.flow is Flow.JUMP and not last.targets):
-            returning.add(start)
-        if last.condition or last.flow in (Flow.NEXT, Flow.CALL):
-            sources[stop].append(start)
-        if last.flow is Flow.JUMP:
-            for target in targets[stop - 1]:
-                sources[target].append(start)
     # Nothing falls into a subroutine, though a call that never comes back may stand before one.
     entries = {*names, *(targets[at][0] for at in calls if not instructions[at].condition)}
-    pending = list(returning)
-    while pending:
-        block = pending.pop()
-        for source in sources[block]:
-            if source not in returning and not (block in entries and stops[source] == block):
-                returning.add(source)
-                pending.append(source)
+    backwards: nx.DiGraph[int] = nx.DiGraph()
+    backwards.add_nodes_from(stops)
+    returns = []
+    for start, stop in stops.items():
+        last = instructions[stop - 1]
+        returns += [start] * (last.flow is Flow.RETURN or (last.flow is Flow.JUMP and not last.targets))
+        following = [stop] if last.condition or last.flow in (Flow.NEXT, Flow.CALL) else []
+        following += targets[stop - 1] if last.flow is Flow.JUMP else ()
+        backwards.add_edges_from((to, start) for to in following if to != stop or to not in entries)
+    returning = reachable(backwards, returns)
     return {
         at
         for at in calls

@@ -1,19 +1,18 @@
 """Finds the loop that multiplies, and sorts the rest of the code into before it, after it and beside it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from sassinspect.analysis.graph import Graph
-from sassinspect.analysis.heat import Heat
+import networkx as nx
+
+from sassinspect.analysis.function import Heat
+from sassinspect.analysis.graph import Graph, reachable
 from sassinspect.analysis.loops import Loop
 from sassinspect.analysis.values import Values
-from sassinspect.isa import instruction_set
-from sassinspect.model.instruction import Action
-from sassinspect.model.launch import Device
-from sassinspect.model.tuning import Awaited
+from sassinspect.model.instruction import Action, Awaited, Effect
 
 FAR_SPACES = ("global", "generic", "texture")
 NEAR_SPACES = ("shared", "generic", "tensor")
@@ -29,7 +28,6 @@ class Phase(StrEnum):
 @dataclass(frozen=True, eq=False)
 class MatrixLoop:
     heat: Heat
-    values: Values
     loop: Loop  # the busiest, where several multiply
     loops: tuple[Loop, ...]  # all that multiply; each counts as inside
     phases: Mapping[int, Phase]  # by block; one that never ran has none
@@ -39,15 +37,19 @@ class MatrixLoop:
     def graph(self) -> Graph:
         return self.heat.graph
 
+    @property
+    def values(self) -> Values:
+        return self.heat.values
+
     def positions(self, phase: Phase) -> list[int]:
-        return _positions(self.graph, (first for first, own in self.phases.items() if own is phase))
+        return self.graph.positions(first for first, own in self.phases.items() if own is phase)
 
     def body(self, loop: Loop) -> list[int]:
         """The instructions of a loop that ran, without its spins."""
         graph, waits = self.graph, self.heat.waits
         blocks = (first for inner in loop.nest() if inner not in waits for first in inner.own_blocks)
         kept = set(Phase) if loop in self.producers else {Phase.INSIDE}
-        return _positions(graph, sorted(first for first in blocks if self.phases.get(first) in kept))
+        return graph.positions(sorted(first for first in blocks if self.phases.get(first) in kept))
 
     @property
     def trips(self) -> float | None:
@@ -74,26 +76,20 @@ class MatrixLoop:
     def fetches(self) -> list[int]:
         """The loads and copies from global memory, in the loop or in its producers."""
         loops = (self.loop, *self.producers)
-        found = [at for loop in loops for at in self.body(loop) if is_fetch(self.values, at)]
+        found = [at for loop in loops for at in self.body(loop) if is_fetch(self.values.effects[at])]
         # Beside loads that say "global", generic ones read the tile back from shared memory.
         return [at for at in found if self.values.effects[at].space != "generic"] or found
 
 
-def is_fetch(values: Values, position: int) -> bool:
-    effect = values.effects[position]
-    reads = effect.action in (Action.LOAD, Action.COPY) and effect.space in FAR_SPACES
-    return reads and not _writes_out(values, position)
+def is_fetch(effect: Effect) -> bool:
+    return effect.action in (Action.LOAD, Action.COPY) and effect.space in FAR_SPACES and not effect.outward
 
 
-def _writes_out(values: Values, position: int) -> bool:
-    effect, graph = values.effects[position], values.graph
-    if effect.action is Action.COPY:
-        arch = graph.function.arch
-        return instruction_set(arch).tuning(Device(arch=arch)).copies_out(graph.instructions[position])
-    return effect.action in (Action.STORE, Action.ATOMIC_ADD) and effect.space == "global"
+def _writes_out(effect: Effect) -> bool:
+    return effect.outward or (effect.action in (Action.STORE, Action.ATOMIC_ADD) and effect.space == "global")
 
 
-def matrix_loop(heat: Heat, values: Values) -> MatrixLoop | None:
+def matrix_loop(heat: Heat) -> MatrixLoop | None:
     """None where most of the matrix instructions run in no loop."""
     graph = heat.graph
     weights: Counter[Loop | None] = Counter()
@@ -101,7 +97,7 @@ def matrix_loop(heat: Heat, values: Values) -> MatrixLoop | None:
     for first, summary in heat.blocks.items():
         if summary.matrix and not summary.dead and not graph.blocks[first].unreachable:
             inner, runs = graph.loop_at(first), heat.runs(first)
-            loop = inner and _with_its_fetches(heat, values, inner)
+            loop = inner and _with_its_fetches(heat, inner)
             # Without counts, any loop outweighs straight code.
             weights[loop] += summary.matrix.total() * (runs if runs is not None else bool(loop))
             multiplying.add(first)
@@ -109,7 +105,7 @@ def matrix_loop(heat: Heat, values: Values) -> MatrixLoop | None:
     # A loop around a matrix loop mostly goes over output tiles, with multiplies peeled off the inner one.
     for outer in [loop for loop in weights if loop]:
         if inner := next((each for each in outer.nest() if each is not outer and each in weights), None):
-            if weights[outer] > weights[inner] and (nested := _nested_epilogue(heat, values, outer)):
+            if weights[outer] > weights[inner] and (nested := _nested_epilogue(heat, outer)):
                 epilogues |= nested
             else:
                 weights[inner] += weights.pop(outer)
@@ -119,51 +115,45 @@ def matrix_loop(heat: Heat, values: Values) -> MatrixLoop | None:
     loops = tuple(loop for loop in weights if loop)
     phases = _phases(heat, multiplying.union(*(set(loop.blocks) - epilogues for loop in loops)))
     phases.update({first: Phase.AFTER for first in epilogues if phases.get(first) is Phase.BEFORE})
-    if producers := _producers(heat, values, phases, main):
+    if producers := _producers(heat, phases, main):
         # Groups of warps that take turns, or have no tile left, spin outside the loop while others multiply.
         spins = (first for spin in heat.waits for first in spin.own_blocks)
         phases.update(
             {first: Phase.BESIDE for first in spins if phases.get(first) in (Phase.BEFORE, Phase.AFTER)}
         )
-    return MatrixLoop(heat, values, main, loops, phases, producers)
-
-
-def _positions(graph: Graph, blocks: Iterable[int]) -> list[int]:
-    return [at for first in blocks for at in range(graph.blocks[first].start, graph.blocks[first].stop)]
+    return MatrixLoop(heat, main, loops, phases, producers)
 
 
 def _ran_in(heat: Heat, loop: Loop) -> list[int]:
-    return _positions(heat.graph, (first for first in loop.blocks if not heat.blocks[first].dead))
+    return heat.graph.positions(first for first in loop.blocks if not heat.blocks[first].dead)
 
 
-def _with_its_fetches(heat: Heat, values: Values, loop: Loop) -> Loop:
+def _with_its_fetches(heat: Heat, loop: Loop) -> Loop:
     """A loop over one tile that was not unrolled belongs to the loop that fetches the tiles."""
     outer: Loop | None = loop
     while outer:
         positions = _ran_in(heat, outer)
         # A loop that also writes results is the one over output tiles.
-        if any(_writes_out(values, at) for at in positions):
+        if any(_writes_out(heat.values.effects[at]) for at in positions):
             break
-        if any(is_fetch(values, at) for at in positions) or _polls(heat, outer):
+        if any(is_fetch(heat.values.effects[at]) for at in positions) or _polls(heat, outer):
             return outer
         outer = outer.parent
     return loop
 
 
-def _nested_epilogue(heat: Heat, values: Values, loop: Loop) -> set[int]:
+def _nested_epilogue(heat: Heat, loop: Loop) -> set[int]:
     """An epilogue that jumps back into the loop over K, for the next tile, looks like a loop inside it."""
     writing = [
         each
         for each in loop.nest()
-        if any(_writes_out(values, at) for at in _positions(heat.graph, each.own_blocks))
+        if any(_writes_out(heat.values.effects[at]) for at in heat.graph.positions(each.own_blocks))
     ]
     return set() if loop in writing else {first for each in writing for first in each.own_blocks}
 
 
 def _polls(heat: Heat, loop: Loop) -> bool:
-    graph = heat.graph
-    polls = instruction_set(graph.function.arch).polls
-    return any(polls(graph.instructions[at]) for at in _positions(graph, loop.blocks))
+    return any(heat.values.effects[at].polls for at in heat.graph.positions(loop.blocks))
 
 
 def _phases(heat: Heat, inside: set[int]) -> dict[int, Phase]:
@@ -172,21 +162,22 @@ def _phases(heat: Heat, inside: set[int]) -> dict[int, Phase]:
     graph = heat.graph
     entry = graph.routine_at(min(inside)).entry
     ran = {first for first, block in graph.blocks.items() if not (block.padding or heat.blocks[first].dead)}
-    taken = {
-        first: [to for to in graph.blocks[first].successors if to in ran and heat.edges.get((first, to)) != 0]
-        for first in ran
-    }
+    taken: nx.DiGraph[int] = nx.DiGraph()
+    taken.add_nodes_from(ran)
+    taken.add_edges_from(
+        edge for edge in graph.cfg.edges if ran.issuperset(edge) and heat.edges.get(edge) != 0
+    )
     inside = inside & ran
-    sources: dict[int, list[int]] = {first: [] for first in ran}
-    for first, to in _forward_edges(taken, entry) if entry in ran else ():
-        sources[to].append(first)
-    leading = _reached(sources, inside)
-    following = _reached(taken, inside)
+    backwards = nx.create_empty_copy(taken)
+    backwards.add_edges_from(
+        (to, first) for first, to in (_forward_edges(taken, entry) if entry in ran else ())
+    )
+    leading, following = reachable(backwards, inside), reachable(taken, inside)
     phases = dict.fromkeys(ran, Phase.BESIDE)
     phases.update(dict.fromkeys(following, Phase.AFTER))
     phases.update(dict.fromkeys(leading, Phase.BEFORE))
     phases.update(dict.fromkeys(inside, Phase.INSIDE))
-    _settle_detours(graph, phases, taken, leading - inside)
+    _settle_detours(graph, phases, leading - inside)
     for call in reversed(graph.calls):
         site = phases.get(graph.block_at(call.offset).first)
         if site and call.target is not None and call.target != entry:
@@ -195,54 +186,38 @@ def _phases(heat: Heat, inside: set[int]) -> dict[int, Phase]:
     return dict(sorted(phases.items()))
 
 
-def _settle_detours(
-    graph: Graph, phases: dict[int, Phase], taken: Mapping[int, Sequence[int]], before: set[int]
-) -> None:
+def _settle_detours(graph: Graph, phases: dict[int, Phase], before: set[int]) -> None:
     """A loop before the matrix loop is before it as a whole, though its last blocks lead only back."""
     for loop in graph.loops:
         if loop.header in before and all(phases.get(first) is not Phase.INSIDE for first in loop.blocks):
-            phases.update(dict.fromkeys((first for first in loop.blocks if first in taken), Phase.BEFORE))
+            phases.update(dict.fromkeys((first for first in loop.blocks if first in phases), Phase.BEFORE))
 
 
-def _forward_edges(successors: Mapping[int, Sequence[int]], entry: int) -> list[tuple[int, int]]:
-    edges = []
-    seen, open_ = {entry}, {entry}
-    path = [(entry, iter(successors[entry]))]
-    while path:
-        block, remaining = path[-1]
-        if (to := next(remaining, None)) is None:
-            open_.remove(path.pop()[0])
-        elif to not in open_:
-            edges.append((block, to))
-            if to not in seen:
-                seen.add(to)
-                open_.add(to)
-                path.append((to, iter(successors[to])))
-    return edges
+def _forward_edges(cfg: "nx.DiGraph[int]", entry: int) -> Iterator[tuple[int, int]]:
+    """The edges that close no loop."""
+    path: set[int] = set()
+    for source, target, kind in nx.dfs_labeled_edges(cfg, entry):
+        if kind == "reverse":
+            path.remove(target)
+        elif target not in path:
+            path.update([target] if kind == "forward" else ())
+            yield source, target
 
 
-def _reached(edges: Mapping[int, Sequence[int]], starts: Iterable[int]) -> set[int]:
-    reached = set(starts)
-    pending = list(reached)
-    while pending:
-        fresh = set(edges[pending.pop()]) - reached
-        reached |= fresh
-        pending += fresh
-    return reached
-
-
-def _producers(heat: Heat, values: Values, phases: Mapping[int, Phase], consumer: Loop) -> tuple[Loop, ...]:
+def _producers(heat: Heat, phases: Mapping[int, Phase], consumer: Loop) -> tuple[Loop, ...]:
     """Loops beside the matrix loop that fetch and keep step with other warps. A and B may each have one."""
     # With no barrier in memory, a loop that fetches for itself has a fallback beside it, not a producer.
-    if any(is_fetch(values, at) for at in _ran_in(heat, consumer)) and not _polls(heat, consumer):
+    if any(is_fetch(heat.values.effects[at]) for at in _ran_in(heat, consumer)) and not _polls(
+        heat, consumer
+    ):
         return ()
     fetched: dict[Loop, tuple[int, int]] = {}
     for loop in reversed(heat.graph.loops):  # inner ones first
         if phases.get(loop.header) is not Phase.BESIDE or any(inner in fetched for inner in loop.nest()):
             continue
-        fetches = [at for at in _ran_in(heat, loop) if is_fetch(values, at)]
+        fetches = [at for at in _ran_in(heat, loop) if is_fetch(heat.values.effects[at])]
         if fetches and _waits(heat, loop):
-            copies = sum(values.effects[at].action is Action.COPY for at in fetches)
+            copies = sum(heat.values.effects[at].action is Action.COPY for at in fetches)
             runs = heat.runs(loop.header) or 1
             fetched[loop] = (copies * runs, len(fetches) * runs)
     ranked = sorted(fetched, key=fetched.__getitem__, reverse=True)
@@ -254,6 +229,4 @@ def _producers(heat: Heat, values: Values, phases: Mapping[int, Phase], consumer
 
 
 def _waits(heat: Heat, loop: Loop) -> bool:
-    arch, instructions = heat.graph.function.arch, heat.graph.instructions
-    waits_for = instruction_set(arch).tuning(Device(arch=arch)).waits_for
-    return any(waits_for(instructions[at]) not in (None, Awaited.STORE) for at in _ran_in(heat, loop))
+    return any(heat.values.effects[at].awaits not in (None, Awaited.STORE) for at in _ran_in(heat, loop))

@@ -1,10 +1,13 @@
 """The values behind a function's results, and the loads that each of them depends on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+import networkx as nx
+
 from sassinspect.analysis.loops import Loop
-from sassinspect.analysis.values import Origin, Value, Values
+from sassinspect.analysis.values import Origin, Value, Values, backward_slice
 from sassinspect.model.instruction import Action, Class, Flow
 
 SCRATCH = ("shared", "local")
@@ -23,13 +26,13 @@ class Provenance:
         self.sources: dict[Value, list[Value]] = {}
         writes = [at for at in self.positions(*_STORES) if not self._is_spill(at)]
         self.stores = [at for at in writes if values.effects[at].space not in SCRATCH]
-        self.results = self._follow(self._stored(self.stores) + self._returned())
+        self.results = self._follow(values.inputs(self.stores) + self._returned())
         # What goes to scratch memory counts only if something comes back from there into a result.
         for space in SCRATCH:
             if self.loads_from(space) or (space == "shared" and self.positions(Action.COPY, Action.MATRIX)):
                 scratch = [at for at in writes if values.effects[at].space == space]
                 self.stores += scratch
-                self.results += self._follow(self._stored(scratch))
+                self.results += self._follow(values.inputs(scratch))
         # A distance or a score may only be compared, with nothing stored but the winner's index.
         self.decisions = self._follow(
             [
@@ -77,7 +80,7 @@ class Provenance:
         return [value for value in self.made_by(Action.LOAD) if effects[value.position].space in spaces]
 
     def stored_in(self, space: str) -> list[Value]:
-        return self._stored(at for at in self.stores if self.values.effects[at].space == space)
+        return self.values.inputs(at for at in sorted(self.stores) if self.values.effects[at].space == space)
 
     def mask(self, values: Iterable[Value]) -> int:
         mask = 0
@@ -99,17 +102,15 @@ class Provenance:
                 action is Action.WARP_REDUCE and self.values.effects[value.position].picks
             )
         values, chosen = self.values, set(self.sources[value])
-        conditions = [values.read(name, value.position) for name in values.effects[value.position].addresses]
         return any(
             values.effects[at].action is Action.COMPARE
             and len(chosen) > 1
-            and chosen <= {compared for operand in values.operands(at) for compared in operand}
-            for at in values.producers(conditions)
+            and chosen <= set(values.inputs([at]))
+            for at in values.producers(values.conditions(value.position))
         )
 
     def loop_of(self, value: Value) -> Loop | None:
-        graph = self.values.graph
-        return graph.loop_at(graph.instructions[value.position].offset)
+        return self.values.graph.loop_of(value.position)
 
     def loaded_in(self, loop: Loop | None) -> int:
         return self._by_loop.get(loop, 0) if loop else 0
@@ -147,17 +148,12 @@ class Provenance:
                 () if accumulates or action in (Action.SHUFFLE, Action.WARP_REDUCE) else self.sources[value]
             )
 
-        staged = any(self.bits.get(value, 0) & ~partial for value in reachable(stored, ungathered))
+        staged = any(self.bits.get(value, 0) & ~partial for value in backward_slice(stored, ungathered))
         return (0, 0) if staged else (partial, self.mask(stored))
 
     def _is_spill(self, position: int) -> bool:
         effect = self.values.effects[position]
         return effect.space == "local" and bool(effect.writes)
-
-    def _stored(self, positions: Iterable[int]) -> list[Value]:
-        return [
-            value for at in sorted(positions) for operand in self.values.operands(at) for value in operand
-        ]
 
     def _returned(self) -> list[Value]:
         """Which registers a function returns is not known, so all its floating-point results count."""
@@ -175,13 +171,13 @@ class Provenance:
         return returned
 
     def _follow(self, roots: list[Value]) -> list[Value]:
-        pending = list(roots)
-        while pending:
-            value = pending.pop()
-            if value not in self.sources:
-                dead = value.origin is Origin.RESULT and not self.ran(value.position)
-                self.sources[value] = [] if dead else self.values.sources(value)
-                pending += self.sources[value]
+        def sources(value: Value) -> list[Value]:
+            if value in self.sources:
+                return []
+            dead = value.origin is Origin.RESULT and not self.ran(value.position)
+            return self.sources.setdefault(value, [] if dead else self.values.sources(value))
+
+        deque(backward_slice(roots, sources), maxlen=0)
         return roots
 
     def _is_load(self, value: Value) -> bool:
@@ -195,16 +191,14 @@ def comes_back_to(values: Values, address: Sequence[Value], loop: Loop | None) -
     """Whether a loop, or one around it, uses the same addresses on each of its trips."""
     graph = values.graph
     moving: set[Loop | None] = set()
-    for value in reachable(address, values.sources):
-        inner = graph.loop_at(graph.instructions[value.position].offset)
+    for value in values.behind(address):
+        inner = graph.loop_of(value.position)
         if inner and values.action(value) is Action.LOAD:
             return False
-        if inner and value.origin is Origin.ENTRY and graph.position(inner.header) == value.position:
-            writers = (
-                graph.block_at(graph.instructions[at].offset).first for at in values.producers([value])
-            )
-            if not set(inner.blocks).isdisjoint(writers):
-                moving.add(inner)
+        is_carried = inner and value.origin is Origin.ENTRY and graph.position(inner.header) == value.position
+        writers = (graph.instructions[at].offset for at in values.producers([value] if is_carried else []))
+        if inner and any(graph.holds(inner, offset) for offset in writers):
+            moving.add(inner)
     while loop in moving and loop:
         loop = loop.parent
     return loop is not None
@@ -212,20 +206,8 @@ def comes_back_to(values: Values, address: Sequence[Value], loop: Loop | None) -
 
 def components(edges: Mapping[Value, Sequence[Value]]) -> Iterator[set[Value]]:
     """The cycles of a graph and its other nodes, each after all that it has edges to."""
-    import networkx as nx
-
     digraph: nx.DiGraph[Value] = nx.DiGraph()
     digraph.add_nodes_from(edges)
     digraph.add_edges_from((value, source) for value, sources in edges.items() for source in sources)
     found: Iterator[set[Value]] = nx.strongly_connected_components(digraph)
     return found
-
-
-def reachable(roots: Iterable[Value], edges: Callable[[Value], Iterable[Value]]) -> set[Value]:
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        fresh = [value for value in edges(pending.pop()) if value not in seen]
-        seen.update(fresh)
-        pending += fresh
-    return seen

@@ -5,7 +5,7 @@ This is static single assignment, built on demand: only the values that a questi
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -26,6 +26,18 @@ class Value(NamedTuple):
     register: str
 
 
+def backward_slice(roots: Iterable[Value], sources: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
+    """The roots and all that they depend on by `sources`, each once, the nearest first."""
+    order = list(dict.fromkeys(roots))
+    seen = set(order)
+    for value in order:
+        yield value
+        for source in sources(value):
+            if source not in seen:
+                seen.add(source)
+                order.append(source)
+
+
 class Values:
     """A call to a subroutine is one opaque instruction, though the subroutine's arguments lead back to it."""
 
@@ -41,7 +53,7 @@ class Values:
         self._exits: dict[int, list[int]] = {}  # by a block's start: the last position of each predecessor
         for block in graph.blocks.values():
             self._block_start += [block.start] * (block.stop - block.start)
-            self._exits[block.start] = [graph.blocks[at].stop - 1 for at in graph.predecessors[block.first]]
+            self._exits[block.start] = [each.stop - 1 for each in graph.predecessors(block)]
         self._callers: dict[int, list[int]] = defaultdict(list)
         for call in graph.calls:
             if call.target is not None:
@@ -86,20 +98,26 @@ class Values:
         spills = effect.space == "local" and effect.writes and effect.inputs
         return Action.MOVE if spills else effect.action
 
-    def producers(self, values: Iterable[Value], through: Sequence[Action] = ()) -> list[int]:
-        """Positions of the instructions that may have made these values, looking through some actions."""
-        found = set()
-        pending = list(values)
-        seen = set(pending)
-        while pending:
-            value = pending.pop()
-            if value.origin is Origin.RESULT and not (through and self.action(value) in through):
-                found.add(value.position)
-                continue
-            fresh = [source for source in self.sources(value) if source not in seen]
-            seen.update(fresh)
-            pending += fresh
-        return sorted(found)
+    def conditions(self, position: int) -> list[Value]:
+        """The values that tell an instruction where or which: addresses, lanes and a select's predicate."""
+        return [self.read(name, position) for name in self.effects[position].addresses]
+
+    def inputs(self, positions: Iterable[int], most: int | None = None) -> list[Value]:
+        """The values in the inputs of some instructions, or in the first `most` inputs of each."""
+        return [value for at in positions for operand in self.operands(at)[:most] for value in operand]
+
+    def behind(
+        self, roots: Iterable[Value], through: Container[Action] = frozenset(Action)
+    ) -> Iterator[Value]:
+        """The backward slice that goes on through the results of these actions, and stops at others."""
+        return backward_slice(
+            roots, lambda value: self.sources(value) if self.action(value) in through else ()
+        )
+
+    def producers(self, roots: Iterable[Value]) -> list[int]:
+        """The positions of the instructions that may have written these values."""
+        merged = backward_slice(roots, lambda value: self.sources(value) if value.origin else ())
+        return sorted({value.position for value in merged if value.origin is Origin.RESULT})
 
     def _after(self, register: str, last: int, start: int) -> Value:
         """The register after position `last` of the block that begins at `start`."""
@@ -128,9 +146,9 @@ class Values:
     def _guard_relation(self, earlier: int, later: int) -> int:
         """1 if two instructions run on the same condition, -1 if on opposite ones, and else 0."""
         first, second = (self.graph.instructions[position].guard for position in (earlier, later))
-        if not first or not second or (predicate := first.lstrip("!")) != second.lstrip("!"):
+        if not first or not second or first.name != second.name:
             return 0
-        writers = self._writers.get(predicate, ())
+        writers = self._writers.get(first.name, ())
         if bisect_left(writers, earlier) != bisect_left(writers, later):
             return 0
         return 1 if first == second else -1

@@ -1,23 +1,22 @@
 """Where warps wait, and for what: each stall is followed back to the instruction that it waits for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from sassinspect.analysis.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase, is_fetch
-from sassinspect.analysis.values import Value
-from sassinspect.isa import instruction_set
-from sassinspect.model.instruction import Action, Class, OperandKind
-from sassinspect.model.tuning import Awaited, Stall, Tuning
+from sassinspect.analysis.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase
+from sassinspect.analysis.scoreboards import Holders, Scoreboards
+from sassinspect.analysis.values import Origin
+from sassinspect.model.instruction import Action, Awaited, OperandKind
+from sassinspect.model.tuning import Tuning
 
-#: A sample lands on the next instruction to issue, which may be a few after the one that blocks.
+#: A sample lands on the next instruction to issue, which may be a few after a barrier that blocks.
 _LOOK_BACK = 6
 _DEEPEST_ADDRESS = 32  # instructions behind a barrier's address
 _FIXED = (OperandKind.IMMEDIATE, OperandKind.CONSTANT, OperandKind.SPECIAL)
-_LOADS = (Awaited.GLOBAL_LOAD, Awaited.SHARED_LOAD)
-_SLOW = (Class.CONVERSION, Class.SPECIAL_FUNCTION, Class.WARP, Class.FP64, Class.CONSTANT_MEMORY)
+
+Cause = tuple[Awaited, Sequence[int]]
 
 
 class Site(NamedTuple):
@@ -36,13 +35,17 @@ class Wait(NamedTuple):
 
 def waits_in(found: MatrixLoop, phase: Phase, tuning: Tuning) -> list[Wait]:
     """The most samples first."""
-    tracer = _Tracer(found, tuning)
+    tracer = _Tracer(found)
     positions = found.positions(phase)
     sites: dict[tuple[Awaited, str], dict[int, Site]] = defaultdict(dict)
     reasons: dict[tuple[Awaited, str], Counter[str]] = defaultdict(Counter)
     for reason, column in found.heat.counts.stalls.items():
         for position, samples in zip(positions, column[positions].tolist(), strict=True):
-            if samples and (cause := tracer.cause(position, tuning.stalls.get(reason))):
+            if samples and (
+                cause := tracer.cause(
+                    position, tuning.stalls[reason].awaited if reason in tuning.stalls else None
+                )
+            ):
                 awaited, sources = cause
                 key = (awaited, reason if awaited is Awaited.OTHER else "")
                 _, earlier, known = sites[key].get(position, Site(position, 0, ()))
@@ -58,104 +61,86 @@ def waits_in(found: MatrixLoop, phase: Phase, tuning: Tuning) -> list[Wait]:
 
 
 class _Tracer:
-    def __init__(self, found: MatrixLoop, tuning: Tuning) -> None:
-        self._found = found
-        self._graph, self._values = found.graph, found.values
-        self._instructions = found.graph.instructions
-        self._tuning = tuning
-        self._operands = instruction_set(found.graph.function.arch).operands
+    def __init__(self, loop: MatrixLoop) -> None:
+        self._loop = loop
+        self._graph, self._values, self._effects = loop.graph, loop.values, loop.values.effects
+        self._scoreboards = Scoreboards(loop.graph)
         self._barriers: dict[int, frozenset[str]] = {}
-        self._written: dict[Value, set[int]] = {}
-        self._copies = [at for at in found.fetches if self._values.effects[at].action is Action.COPY]
+        self._copies = [at for at in loop.fetches if self._effects[at].action is Action.COPY]
 
-    def cause(self, position: int, stall: Stall | None) -> tuple[Awaited, Sequence[int]] | None:
-        instruction = self._instructions[position]
+    def cause(self, position: int, stall: Awaited | None) -> Cause | None:
+        """What a warp waits for at an instruction, given as much as the profiler's reason tells."""
         # Whatever a warp does in a spin, it is waiting.
-        if (loop := self._graph.loop_at(instruction.offset)) and loop in self._found.heat.waits:
-            spin = self._graph.blocks[loop.header]
-            return Awaited.SIGNAL, self._signallers(range(spin.start, spin.stop))
-        if stall is None:
-            return None
-        if stall.awaited is Awaited.OTHER_PIPE and instruction.form.matrix:
+        if (spin := self._graph.loop_of(position)) and spin in self._loop.heat.waits:
+            return Awaited.SIGNAL, self._signallers(self._graph.positions([spin.header]))
+        if stall is Awaited.OTHER_PIPE and self._graph.instructions[position].form.matrix:
             return Awaited.MATRIX_PIPE, ()
-        if stall.awaited in (Awaited.BLOCK, Awaited.MATRIX):
-            if self._tuning.waits_for(instruction) is Awaited.MATRIX or stall.awaited is Awaited.MATRIX:
-                return self._multiply(position)
-            return Awaited.BLOCK, self._wait_before(position - 1, Awaited.BLOCK)
-        if stall.awaited in _LOADS:
-            return self._operand(position, far=stall.awaited is Awaited.GLOBAL_LOAD)
-        return stall.awaited, ()
+        if stall is Awaited.MATRIX or (
+            stall is Awaited.BLOCK and self._effects[position].awaits is Awaited.MATRIX
+        ):
+            return self._multiply(position)
+        if stall is Awaited.BLOCK:
+            return stall, self._wait_before(position - 1, Awaited.BLOCK)
+        if stall in (Awaited.GLOBAL_LOAD, Awaited.SHARED_LOAD):
+            return self._scoreboard(position, far=stall is Awaited.GLOBAL_LOAD)
+        return (stall, ()) if stall else None
 
-    def _operand(self, position: int, *, far: bool) -> tuple[Awaited, Sequence[int]]:
-        """Follows the registers. The stall says how far away the awaited result is."""
-        effects = self._values.effects
-        producers = self._nearest_first(self._values.producers(self._read(position)), position)
-        polls = [at for at in (position, *producers) if self._waits_for(at) is Awaited.SIGNAL]
-        if polls:
+    def _scoreboard(self, position: int, *, far: bool) -> Cause:
+        """The stall's reason says how far away the awaited operation is, and the scoreboards which it is."""
+        effects, guard = self._effects, self._graph.instructions[position].guard
+        names = (*effects[position].reads, *([guard.name] if guard else ()))
+        producers = set(self._values.producers(self._values.read(name, position) for name in names))
+        holders = self._scoreboards.awaited_by(position) or Holders(producers, self._overwritten(position))
+        writing = sorted(self._nearest_first(holders.writing, position), key=lambda at: at not in producers)
+        reading = self._nearest_first(holders.reading, position)
+        if polls := [at for at in (position, *writing) if effects[at].awaits is Awaited.SIGNAL]:
             return Awaited.SIGNAL, self._signallers(polls)
-        if not far:
-            if shared := [at for at in producers if effects[at].space in NEAR_SPACES]:
-                return Awaited.SHARED_LOAD, shared[:1]
-            slow = [at for at in producers if self._is_slow(at)]
-            queued = self._queued(position, NEAR_SPACES)
+
+        def accessing(positions: Iterable[int], *spaces: str) -> list[int]:
+            return [at for at in positions if effects[at].space in spaces]
+
+        if far:
+            fences = [at for at in (*writing, *reading) if effects[at].awaits is Awaited.STORE]
+            causes = {
+                Awaited.GLOBAL_LOAD: accessing(writing, *FAR_SPACES)[:1],
+                Awaited.SPILL: accessing((*writing, *reading), "local")[:1],
+                Awaited.COPY: self._copies if self._wait_before(position, Awaited.COPY) else [],
+                Awaited.GLOBAL_QUEUE: accessing(reading, *FAR_SPACES)[:1],
+                Awaited.STORE: fences[:1] or self._wait_before(position - 1, Awaited.STORE),
+                Awaited.SLOW_RESULT: [
+                    at for at in writing if not effects[at].space and self._graph.instructions[at].control
+                ][:1],
+            }
+        else:
             # Whichever is further back has had time to finish.
-            if nearest := self._nearest_first([*slow, *queued], position)[:1]:
-                return Awaited.SLOW_RESULT if nearest[0] in slow else Awaited.SHARED_QUEUE, nearest
-            return Awaited.OTHER, ()
-        if loads := [at for at in producers if is_fetch(self._values, at)]:
-            return Awaited.GLOBAL_LOAD, loads[:1]
-        reloads = [at for at in producers if effects[at].space == "local"]
-        if spills := self._nearest_first([*reloads, *self._queued(position, ("local",))], position):
-            return Awaited.SPILL, spills[:1]
-        if self._copies and self._wait_before(position, Awaited.COPY):
-            return Awaited.COPY, self._copies
-        if queued := self._queued(position, FAR_SPACES):
-            return Awaited.GLOBAL_QUEUE, queued[:1]
-        if fence := self._wait_before(position - 1, Awaited.STORE):
-            return Awaited.STORE, fence
-        return Awaited.OTHER, ()
+            queued = accessing(reading, *NEAR_SPACES)
+            slow = [at for at in (*writing, *reading) if effects[at].space in (None, "constant")]
+            nearest = self._nearest_first([*slow, *queued], position)[:1]
+            causes = {
+                Awaited.SHARED_LOAD: accessing(writing, *NEAR_SPACES)[:1],
+                Awaited.SHARED_QUEUE if set(nearest) <= set(queued) else Awaited.SLOW_RESULT: nearest,
+            }
+        return next(
+            (cause for cause in causes.items() if cause[1]), (Awaited.OTHER, (*writing, *reading)[:1])
+        )
 
-    def _queued(self, position: int, spaces: Sequence[str]) -> list[int]:
-        """Accesses whose registers this instruction overwrites. They read them only on leaving the queue."""
-        values = self._values
-        found = []
-        for name in values.effects[position].writes:
-            accesses = [at for at in self._accesses.get(name, ()) if values.effects[at].space in spaces]
-            if accesses and (made := self._writers(name, position)):
-                found += [at for at in accesses if made & self._writers(name, at)]
-        return self._nearest_first(found, position)
+    def _overwritten(self, position: int) -> set[int]:
+        """The accesses just before an instruction whose registers it writes.
 
-    def _writers(self, name: str, position: int) -> set[int]:
-        if (value := self._values.read(name, position)) not in self._written:
-            self._written[value] = set(self._values.producers([value]))
-        return self._written[value]
-
-    @cached_property
-    def _accesses(self) -> Mapping[str, list[int]]:
-        """By register, the memory instructions that read it."""
-        found = defaultdict(list)
-        for at, effect in enumerate(self._values.effects):
-            if effect.space:
-                for name in chain(effect.addresses, *effect.inputs):
-                    found[name].append(at)
-        return found
-
-    def _is_slow(self, position: int) -> bool:
-        instruction = self._instructions[position]
-        special = (each.kind is OperandKind.SPECIAL for each in self._operands(instruction))
-        return instruction.form.class_ in _SLOW or any(special)
+        These and its operands' producers stand in for the control bits, which a source page lacks.
+        """
+        writes, start = set(self._effects[position].writes), self._graph.block_of(position).start
+        return {
+            at
+            for at in range(start, position)
+            if self._effects[at].space and writes.intersection(self._effects[at].reads)
+        }
 
     def _nearest_first(self, positions: Iterable[int], position: int) -> list[int]:
-        """Of one load before the loop and in it, that in the same phase is nearly always meant."""
-        phase = self._phase(position)
-        ran = filter(self._ran, positions)
-        return sorted(ran, key=lambda at: (self._phase(at) is not phase, at >= position, -at))
-
-    def _read(self, position: int) -> list[Value]:
-        effect, instruction = self._values.effects[position], self._instructions[position]
-        names = [name for operand in effect.inputs for name in operand] + list(effect.addresses)
-        names += [instruction.guard.lstrip("!")] if instruction.guard else []
-        return [self._values.read(name, position) for name in names]
+        """Those that ran. Of a load before the loop and one in it, that in the same phase is meant."""
+        phases = {at: self._loop.phases.get(self._graph.block_of(at).first) for at in positions}
+        own = self._loop.phases.get(self._graph.block_of(position).first)
+        return sorted(filter(phases.get, phases), key=lambda at: (phases[at] is not own, at >= position, -at))
 
     def _signallers(self, polls: Iterable[int]) -> list[int]:
         """The copies that are told to complete the very barrier that is tested."""
@@ -165,47 +150,39 @@ class _Tracer:
     def _barrier(self, position: int) -> frozenset[str]:
         """The numbers from which a barrier's address is made. The compiler often works it out twice."""
         if position not in self._barriers:
-            instruction = self._instructions[position]
-            names = self._tuning.barrier(instruction)
-            behind = self._values.producers(self._values.read(name, position) for name in names)
-            numbers = {
-                hex(each.value)
-                for each in self._operands(instruction)
-                if names and isinstance(each.value, int) and each.value
-            }
-            for at in behind:
-                numbers.update(
-                    each.text for each in self._operands(self._instructions[at]) if each.kind in _FIXED
-                )
-                inputs = (value for operand in self._values.operands(at) for value in operand)
-                if len(behind) < _DEEPEST_ADDRESS:
-                    behind += [source for source in self._values.producers(inputs) if source not in behind]
+            values, names, instructions = (
+                self._values,
+                self._effects[position].barrier,
+                self._graph.instructions,
+            )
+            address = values.behind(values.read(name, position) for name in names)
+            behind = list(
+                islice((each.position for each in address if each.origin is Origin.RESULT), _DEEPEST_ADDRESS)
+            )
+            offsets = (each.value for each in instructions[position].operands if names)
+            numbers = {hex(offset) for offset in offsets if offset and isinstance(offset, int)}
+            operands = (each for at in behind for each in instructions[at].operands if each.kind in _FIXED)
+            numbers.update(each.sign + each.text for each in operands)
             self._barriers[position] = frozenset(numbers if len(behind) < _DEEPEST_ADDRESS else ())
         return self._barriers[position]
 
     def _wait_before(self, position: int, awaited: Awaited) -> list[int]:
         behind = range(position, max(position - _LOOK_BACK, -1), -1)
-        return [at for at in behind if self._waits_for(at) is awaited][:1]
+        return [at for at in behind if self._effects[at].awaits is awaited][:1]
 
-    def _multiply(self, position: int) -> tuple[Awaited, Sequence[int]]:
+    def _multiply(self, position: int) -> Cause:
         """With a later multiply already queued behind the awaited one, the unit is kept busy."""
-        found, waiter = self._found, self._instructions[position]
-        loop = next((each for each in found.loops if found.heat.holds(each, waiter.offset)), None)
-        around = found.body(loop) if loop else found.positions(Phase.INSIDE)
-        multiplies = [at for at in around if self._instructions[at].form.matrix]
+        graph, effects = self._graph, self._effects
+        loop = next(
+            (each for each in self._loop.loops if graph.holds(each, graph.instructions[position].offset)),
+            None,
+        )
+        around = self._loop.body(loop) if loop else self._loop.positions(Phase.INSIDE)
+        multiplies = [at for at in around if effects[at].action is Action.MATRIX]
         multiplies.sort(key=lambda at: (at >= position, -at))
-        ends = [at for at in multiplies if self._tuning.ends_group(self._instructions[at])]
-        if not ends or self._waits_for(position) is not Awaited.MATRIX:
+        ends = [at for at in multiplies if effects[at].groups == 0]
+        if not ends or effects[position].awaits is not Awaited.MATRIX:
             return Awaited.MATRIX, multiplies[:1]
-        left = self._tuning.groups_left(waiter)
+        left = effects[position].groups or 0
         awaited = ends[left % len(ends)]
         return Awaited.MATRIX_PIPE if left or awaited != multiplies[0] else Awaited.MATRIX, [awaited]
-
-    def _waits_for(self, position: int) -> Awaited | None:
-        return self._tuning.waits_for(self._instructions[position])
-
-    def _phase(self, position: int) -> Phase | None:
-        return self._found.phases.get(self._graph.block_at(self._instructions[position].offset).first)
-
-    def _ran(self, position: int) -> bool:
-        return self._phase(position) is not None

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sassinspect.analysis.provenance import reachable
 from sassinspect.analysis.values import Origin, Value, Values
 from sassinspect.model.instruction import Action, bits_of
+
+_PASSING = (Action.MOVE, Action.CONVERT, Action.SELECT)
 
 
 class Widening(NamedTuple):
@@ -20,12 +21,12 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
     wide = values.effects[multiplies[0]].number_type
     if wide is None:
         return None
-    behind = _behind(values, (v for at in multiplies for each in values.operands(at)[:2] for v in each))
+    behind = set(values.behind(values.inputs(multiplies, 2), _PASSING))
     if any(_is_load(values, value, "shared") for value in behind):
         stores = [at for at, each in enumerate(values.effects) if each.action is Action.STORE]
         # Only a store before the last multiply can feed one. Later ones are the epilogue's.
         stores = [at for at in stores if values.effects[at].space == "shared" and at < max(multiplies)]
-        behind |= _behind(values, (v for at in stores for each in values.operands(at) for v in each))
+        behind.update(values.behind(values.inputs(stores), _PASSING))
     found: dict[str, set[int]] = {}
     for value in behind:
         effect = values.effects[value.position]
@@ -36,17 +37,14 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
             continue
         # A shift or a mask widens bf16 only where the result is then read as fp32.
         converts = values.action(value) is Action.CONVERT or wide == "fp32"
-        if converts and any(_is_load(values, source) for source in _behind(values, values.sources(value))):
+        if converts and any(
+            _is_load(values, source) for source in values.behind(values.sources(value), _PASSING)
+        ):
             found.setdefault(narrow, set()).add(value.position)
     if not found:
         return None
     narrow = min(sorted(found), key=bits_of)  # fp8 gets to fp32 by way of fp16
     return Widening(narrow, wide, tuple(sorted(found[narrow])))
-
-
-def _behind(values: Values, operands: Iterable[Value]) -> set[Value]:
-    passing = (Action.MOVE, Action.CONVERT, Action.SELECT)
-    return reachable(operands, lambda value: values.sources(value) if values.action(value) in passing else ())
 
 
 def _is_load(values: Values, value: Value, space: str | None = None) -> bool:

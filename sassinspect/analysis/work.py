@@ -8,12 +8,12 @@ loop-carried accumulator, in a chain of four or more, across a warp, or in memor
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
-from itertools import chain, permutations
+from itertools import permutations
 from typing import NamedTuple
 
 from sassinspect.analysis.deciders import comparison_behind
-from sassinspect.analysis.provenance import SCRATCH, Provenance, comes_back_to, components, reachable
-from sassinspect.analysis.values import Origin, Value, Values
+from sassinspect.analysis.provenance import SCRATCH, Provenance, comes_back_to, components
+from sassinspect.analysis.values import Origin, Value, Values, backward_slice
 from sassinspect.model.instruction import Action, Class, Flow
 
 SHORTEST_CHAIN = 4
@@ -85,8 +85,7 @@ def _tests_data(flow: Provenance, select: Value) -> bool:
     """An integer minimum, or the 0 or 1 of a test on loaded values. Choosing by a mask only moves data."""
     if flow.loads[select]:
         return flow.compares(select)
-    condition = " ".join(flow.values.effects[select.position].addresses)
-    comparison = comparison_behind(flow.values, select.position, condition)
+    comparison = comparison_behind(flow.values, flow.values.conditions(select.position))
     return bool(comparison and comparison.reads_memory and select in flow.results)
 
 
@@ -131,12 +130,10 @@ class _Sums:
         if roots[Way.SHARED_MEMORY]:
             roots[Way.SHARED_MEMORY] = self._flow.stored_in("shared")
         if roots[Way.ATOMIC]:
-            roots[Way.ATOMIC] = [
-                v for step in roots[Way.ATOMIC] for v in chain(*self._values.operands(step.position)[:1])
-            ]
+            roots[Way.ATOMIC] = self._values.inputs((step.position for step in roots[Way.ATOMIC]), 1)
         for way, steps in roots.items():
             sums = [step for step in steps if step in self._terms and not self._flow.compares(step)]
-            for value in reachable(sums, self._scaled_terms).intersection(self._factors):
+            for value in self._factors.keys() & backward_slice(sums, self._scaled_terms):
                 # A product that only starts an accumulator off is not summed by the loop.
                 if way is not Way.LOOP or self._flow.loop_of(value):
                     ways[value].add(way)
@@ -217,7 +214,7 @@ class _Sums:
             if not (loop := flow.loop_of(store)):
                 continue
             place = self._place(at)
-            stored = [value for each in values.operands(at) for value in each if value in self._terms]
+            stored = [value for value in values.inputs([at]) if value in self._terms]
             for step in self._combining(self._through_moves(stored)):
                 cells = [v for v in self._through_moves(self._terms[step]) if values.action(v) is Action.LOAD]
                 in_place = any(self._place(cell.position) == place for cell in cells)
@@ -226,8 +223,7 @@ class _Sums:
         return steps
 
     def _place(self, position: int) -> tuple[str | None, list[Value]]:
-        effect = self._values.effects[position]
-        return effect.space, [self._values.read(name, position) for name in effect.addresses]
+        return self._values.effects[position].space, self._values.conditions(position)
 
     def _running_extremes(self) -> list[Value]:
         """`if (x > best) best = x`: a loaded value is compared with what earlier trips kept of it."""
@@ -272,8 +268,10 @@ class _Sums:
 
     def _through_moves(self, values: Iterable[Value]) -> set[Value]:
         sources = self._flow.sources
-        return reachable(
-            values, lambda value: sources[value] if self._values.action(value) in _MOVING else ()
+        return set(
+            backward_slice(
+                values, lambda value: sources[value] if self._values.action(value) in _MOVING else ()
+            )
         )
 
     def _shuffles_behind(self, term: Value) -> list[Value]:
@@ -287,9 +285,7 @@ class _Sums:
         steps = []
         for at in self._flow.stores if loads else ():
             if self._values.effects[at].space == "shared":
-                stored = [
-                    value for each in self._values.operands(at) for value in each if value in self._terms
-                ]
+                stored = [value for value in self._values.inputs([at]) if value in self._terms]
                 for value in self._combining(self._through_moves(stored)):
                     steps += self._cell_by_cell(value, loads)
         repeated = len(set(steps)) >= SHORTEST_CHAIN - 1 or any(map(self._flow.loop_of, steps))
@@ -305,7 +301,7 @@ class _Sums:
         def earlier(step: Value) -> Iterable[Value]:
             return filter(takes_cell, self._combining(self._through_moves(self._terms[step])))
 
-        return list(reachable(filter(takes_cell, [last]), earlier))
+        return list(backward_slice(filter(takes_cell, [last]), earlier))
 
     def _atomic(self) -> list[Value]:
         """Of loaded values, or of constants as in a histogram: in shared memory, or with no other result."""

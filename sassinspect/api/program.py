@@ -153,18 +153,13 @@ class Kernel:
         A node is a block's first offset and has its `instructions`. An edge has the `condition` under which
         it is taken, or None. Padding is left out.
         """
-        import networkx as nx
-
         for graph, instructions in self._functions():
             if function in (None, graph.function.name):
-                digraph: nx.DiGraph[int] = nx.DiGraph(name=graph.function.name)
-                blocks = [block for block in graph.blocks.values() if not block.padding]
-                for block in blocks:
-                    digraph.add_node(block.first, instructions=instructions[block.start : block.stop])
-                for block in blocks:
-                    for target in block.successors:
-                        digraph.add_edge(block.first, target, condition=graph.condition(block, target))
-                return digraph
+                cfg = graph.cfg.copy()  # which the caller may change
+                for first, block in graph.blocks.items():
+                    cfg.nodes[first]["instructions"] = instructions[block.start : block.stop]
+                cfg.remove_nodes_from(first for first, block in graph.blocks.items() if block.padding)
+                return cfg
         raise NoMatchError(f"{self.display_name} calls no function {function!r}")
 
     def loops(self) -> Sequence[Loop]:

@@ -30,8 +30,8 @@ def command(file: str, inputs: Inputs, top: int | None, output: Output, nodes: i
       sassinspect cfg report.ncu-rep -k gemm
       sassinspect cfg report.ncu-rep --launch 14 -o kernel.svg
     """
+    from sassinspect.analysis.function import kernel_heat
     from sassinspect.analysis.graph import graphs_of
-    from sassinspect.analysis.heat import kernel_heat
     from sassinspect.render.captions import kernel_facts
     from sassinspect.render.drawing import Figure
     from sassinspect.render.graph_json import graph_json

@@ -7,11 +7,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sassinspect.cli.options import FILE, Inputs, input_options, json_option, kernels_with_code, top_options
+from sassinspect.cli.options import (
+    FILE,
+    Inputs,
+    input_options,
+    json_option,
+    kernels_with_code,
+    top_options,
+    warn,
+)
 
 if TYPE_CHECKING:
+    from sassinspect.analysis.function import Heat
     from sassinspect.analysis.graph import Block
-    from sassinspect.analysis.heat import Heat
     from sassinspect.render.terminal import Line
 
 
@@ -20,9 +28,14 @@ if TYPE_CHECKING:
 @input_options
 @top_options
 @click.option("--hot", is_flag=True, help="Only the hottest loop of each kernel.")
+@click.option(
+    "--control", is_flag=True, help="Add the scoreboards, yield flag and stall count of each instruction."
+)
 @click.option("--no-pager", is_flag=True, help="Do not page on a terminal.")
 @json_option
-def command(file: str, inputs: Inputs, top: int | None, hot: bool, no_pager: bool, as_json: bool) -> None:
+def command(
+    file: str, inputs: Inputs, top: int | None, hot: bool, control: bool, no_pager: bool, as_json: bool
+) -> None:
     """List the instructions, with loops, counts and source lines.
 
     "runs" is how often warps executed an instruction, and "samples" how often the profiler found one there.
@@ -32,8 +45,8 @@ def command(file: str, inputs: Inputs, top: int | None, hot: bool, no_pager: boo
       sassinspect show report.ncu-rep -k gemm --hot
       sassinspect show kernels.cubin -k softmax
     """
+    from sassinspect.analysis.function import kernel_heat
     from sassinspect.analysis.graph import graphs_of
-    from sassinspect.analysis.heat import kernel_heat
     from sassinspect.cli.pager import page
     from sassinspect.render import captions
     from sassinspect.render.annotated import listing_json, listing_lines
@@ -44,9 +57,14 @@ def command(file: str, inputs: Inputs, top: int | None, hot: bool, no_pager: boo
     survey = inputs.load([file])
     kernels = kernels_with_code(survey, top)
     graphs = graphs_of(function for kernel in kernels for function in kernel.functions)
+    if control and not any(each.control for graph in graphs.values() for each in graph.instructions[:1]):
+        warn(
+            survey,
+            f"{file}: --control needs the machine words of NVIDIA code from Maxwell on, and it has none",
+        )
     if as_json:
         functions = (
-            listing_json(kernel, heat, blocks)
+            listing_json(kernel, heat, blocks, control=control)
             for kernel in kernels
             for heat, blocks in _parts(kernel_heat(kernel, graphs), hot)[1]
         )
@@ -69,7 +87,7 @@ def command(file: str, inputs: Inputs, top: int | None, hot: bool, no_pager: boo
                         [],
                         [(f"function {captions.function_name(heat.graph.function.name)}", "bold")],
                     )
-                yield from listing_lines(heat, blocks, terminal)
+                yield from listing_lines(heat, blocks, terminal, control=control)
 
     if no_pager:
         terminal.write(lines())
@@ -79,7 +97,7 @@ def command(file: str, inputs: Inputs, top: int | None, hot: bool, no_pager: boo
 
 def _parts(heats: Sequence[Heat], hot: bool) -> tuple[str | None, list[tuple[Heat, list[Block]]]]:
     """What is shown, in words if it is not everything, and its blocks in each function."""
-    from sassinspect.analysis.heat import hottest_block, hottest_loop
+    from sassinspect.analysis.function import hottest_block, hottest_loop
     from sassinspect.render.captions import address
 
     if not hot:

@@ -1,8 +1,8 @@
 """Compares the decoded code of two kernels, block by block, whatever its addresses and registers' names."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sassinspect.analysis.graph import Block, Graph
@@ -10,19 +10,12 @@ from sassinspect.compare.alignment import align, align_blocks
 from sassinspect.compare.changes import is_same_but_for_links
 from sassinspect.compare.wiring import rewired
 from sassinspect.model.code import Function
-from sassinspect.model.instruction import Class, Flow, Instruction
+from sassinspect.model.instruction import Class, Flow, Instruction, Operand, OperandKind
 from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 
-#: A bank's letters with a number or a range: R4, UP0, B1, v[0:3]. A modifier has a dot before it.
-_REGISTER = re.compile(r"(?<![\w.])([A-Za-z]{1,2})(?:\d+|\[\d+:\d+\])(?!\w)")
-#: What the linker or the assembler turns into a number: `(.L_x_3), 32@lo((kernel + .L_x_0@srel)).
-_SYMBOL = re.compile(r"(?:`|\d+@\w+)\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
-#: A constant that is named by a symbol has no bank yet.
-_BANKLESS = re.compile(r"\bc(?=\[[^\[\]]*\](?!\[))")
-_LAST_NUMBER = re.compile(r"-?\b0x[0-9a-f]+$")
-_LAST_OPERAND = re.compile(r"\S+$")
-_ADDRESS = "0x0"  # as a disassembler prints one that is not filled in yet
+_ADDRESS = (OperandKind.IMMEDIATE, "0x0")  # as a disassembler prints one that is not filled in yet
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class LoopSize(NamedTuple):
@@ -70,33 +63,40 @@ def _callees(kernel: Kernel, graphs: Mapping[Function, Graph]) -> dict[str, Grap
     return {names[each.name]: graphs[each] for each in callees}
 
 
-def shape(instruction: Instruction, return_address: int | None = None) -> str:
-    """The text without what register allocation and layout decide."""
-    if instruction.form.class_ is Class.UNKNOWN:
+def shape(instruction: Instruction, return_address: int | None = None) -> Hashable:
+    """What is left of an instruction without what register allocation, layout and the dialect decide."""
+    form, operands, guard = instruction.form, instruction.operands, instruction.guard
+    if form.class_ is Class.UNKNOWN or not instruction.understood:
         return instruction.text
-    operands = _operands(instruction)
-    if instruction.form.indirect_call:
-        operands = operands.removesuffix(f" {_ADDRESS}")  # an offset that only the linker knows
-    elif instruction.form.class_ is Class.CONTROL or "COLLECTIVE" in instruction.modifiers:
-        operands = (_LAST_OPERAND if len(instruction.targets) == 1 else _LAST_NUMBER).sub(_ADDRESS, operands)
-    elif return_address is not None and instruction.form.class_ is Class.MOVE:
-        operands = re.sub(rf"\b{return_address:#x}\b", _ADDRESS, operands)
-    guard, operands = (_REGISTER.sub(r"\1", each) for each in (instruction.guard or "", operands))
-    return f"{guard} {instruction.mnemonic} {operands}"
+    keys = [key for operand in operands for key in _operand_keys(operand)]
+    if form.indirect_call and keys[-1:] == [_ADDRESS]:
+        del keys[-1]  # an offset that only the linker knows
+    elif (form.class_ is Class.CONTROL and not form.indirect_call) or "COLLECTIVE" in instruction.modifiers:
+        if len(instruction.targets) == 1 or (operands and operands[-1].kind is OperandKind.IMMEDIATE):
+            keys[-1:] = [_ADDRESS]
+    elif return_address is not None and form.class_ is Class.MOVE:
+        keys = [_ADDRESS if key == (OperandKind.IMMEDIATE, hex(return_address)) else key for key in keys]
+    return guard and (guard.negated, guard.name.translate(_NO_DIGITS)), instruction.mnemonic, *keys
 
 
-def _operands(instruction: Instruction) -> str:
-    """In one spelling for all dialects, which differ in commas and in what the linker has yet to fill in."""
-    operands = instruction.operand_text.replace(".reuse", "").replace(", ", " ").replace(".gsb", " gsb")
-    if "(" in operands:
-        operands = _SYMBOL.sub(_ADDRESS, operands).replace(f"+{_ADDRESS}]", "]")
-        operands = _BANKLESS.sub(rf"c[{_ADDRESS}]", operands)
-    return operands.replace("[RZ]", f"[{_ADDRESS}]").replace("[URZ]", f"[{_ADDRESS}]")
+@lru_cache(maxsize=1 << 14)
+def _operand_keys(operand: Operand) -> tuple[Hashable, ...]:
+    kind, text, registers, value, sign, suffixes, bank = operand
+    if kind in (OperandKind.SYMBOL, OperandKind.IMMEDIATE):
+        return (_ADDRESS if kind is OperandKind.SYMBOL else (kind, sign + text),)
+    if kind is OperandKind.SPECIAL:
+        unnumbered = text.translate(_NO_DIGITS)  # a convergence barrier or a scoreboard: B1, SB0
+        return ((kind, unnumbered if unnumbered in ("B", "SB") else text), *suffixes)
+    files = tuple(name.translate(_NO_DIGITS) for name in registers)
+    # nvdisasm's JSON hangs the gsb0 on the operand before it.
+    return (kind, files, value or 0, sign, bank or 0), *((OperandKind.SPECIAL, each) for each in suffixes)
 
 
-def _registers(instruction: Instruction) -> list[str]:
-    text = f"{instruction.guard or ''} {_operands(instruction)}"
-    return [found[0] for found in _REGISTER.finditer(text)]
+def _registers(instruction: Instruction) -> list[object]:
+    named = (
+        each.text if each.kind is OperandKind.SPECIAL else each.registers for each in instruction.operands
+    )
+    return [instruction.guard, *(each for each in named if each and each != "gsb0")]
 
 
 class _Side:
@@ -111,7 +111,7 @@ class _Side:
             return ()
         return self.graph.instructions[self.blocks[number].start : self.blocks[number].stop]
 
-    def shapes(self, number: int | None) -> list[str]:
+    def shapes(self, number: int | None) -> list[Hashable]:
         """A block that ends in a call loads the address at which the next one starts."""
         if number is None:
             return []

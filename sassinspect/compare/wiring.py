@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sassinspect.analysis.graph import Graph
-from sassinspect.analysis.values import Origin, Value, Values
+from sassinspect.analysis.values import Origin, Value, Values, backward_slice
 from sassinspect.model.instruction import Flow
 
 #: The positions of the instructions that may have written a value, each with which of its results it is.
@@ -33,26 +33,24 @@ class _Reads:
 
     def of(self, position: int) -> list[_Writers]:
         instruction, effect = self._values.graph.instructions[position], self._values.effects[position]
-        registers = [instruction.guard.lstrip("!")] if instruction.guard else []
+        registers = [instruction.guard.name] if instruction.guard else []
         if instruction.flow is not Flow.CALL:  # a subroutine's own instructions read its arguments
-            registers += (name for names in (*effect.inputs, effect.addresses) for name in names)
+            registers += effect.reads
         return [self._writers(self._values.read(name, position)) for name in registers]
 
     def _writers(self, value: Value) -> _Writers:
         if value not in self._known:
-            found = set()
-            pending, seen = [value], {value}
-            while pending:
-                each = pending.pop()
+            found: set[tuple[int, int]] = set()
+            for each in backward_slice([value], self._merged):
                 if each.origin is Origin.RESULT:
                     found.add(
                         (each.position, self._values.effects[each.position].writes.index(each.register))
                     )
                 elif isinstance(known := self._known.get(each), frozenset):
                     found |= known
-                else:
-                    fresh = set(self._values.sources(each)) - seen
-                    seen |= fresh
-                    pending += fresh
             self._known[value] = frozenset(found) or value.register
         return self._known[value]
+
+    def _merged(self, value: Value) -> list[Value]:
+        is_known = value.origin is Origin.RESULT or isinstance(self._known.get(value), frozenset)
+        return [] if is_known else self._values.sources(value)

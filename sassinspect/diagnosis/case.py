@@ -141,7 +141,7 @@ class Case:
         moves = [
             at
             for at, each in enumerate(instructions)
-            if each.form.class_ is Class.MOVE and len(set(each.operand_text.split(", "))) == 1
+            if each.form.class_ is Class.MOVE and len(set(each.operands)) == 1
         ]
         return moves if len(moves) >= max(_DEBUG_SHARE * len(instructions), _DEBUG_MOVES) else []
 

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from sassinspect.analysis.feeding import Feeding, feeding_of
 from sassinspect.analysis.flops import tensor_flops_of
-from sassinspect.analysis.heat import Heat, scale_of
+from sassinspect.analysis.function import Heat
+from sassinspect.analysis.heat import scale_of
 from sassinspect.analysis.matrix_loop import MatrixLoop, Phase, matrix_loop
 from sassinspect.analysis.peak import Peak, peak_of
 from sassinspect.analysis.waits import Wait, waits_in
@@ -81,7 +82,7 @@ class Efficiency:
         scale = scale_of(part.counts for part in self.case.parts)
         for part in self.case.parts:
             heat = Heat(part.graph, part.counts, scale)
-            if part.matrix_positions and part.graph.loops and (loop := matrix_loop(heat, part.values)):
+            if part.matrix_positions and part.graph.loops and (loop := matrix_loop(heat)):
                 return part, loop
         return None
 

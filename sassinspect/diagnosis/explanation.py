@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from threading import Thread
 
 from sassinspect.analysis.graph import Graph, graphs_of
 from sassinspect.diagnosis.capture import capture_findings, headline
@@ -15,7 +13,6 @@ from sassinspect.diagnosis.rules import RULES
 from sassinspect.diagnosis.rules.efficiency import efficiency_findings
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import ToolError
-from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
 from sassinspect.model.kernel import Finding, Kernel
 from sassinspect.phrases import counted, listed
@@ -35,12 +32,6 @@ class Explanation:
     efficiency: Mapping[Kernel, Efficiency] = field(default_factory=dict)  # of those `used` or `present`
 
 
-def _prepare_rules(arch: str | None) -> None:
-    """What the rules need takes about as long to load as the wait for the disassembler."""
-    instruction_set(arch).load_grammar()
-    import_module("networkx")
-
-
 def explain(survey: Survey, top: int | None = None) -> Explanation:
     """Without a disassembler, the verdicts and the findings on counters remain, with a warning."""
     detailed = survey.top(top)
@@ -50,8 +41,6 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
             f"only the top {len(detailed)} of {len(survey.kernels):,} kernels are explained in full; "
             "see -k, --top and --all"
         )
-    if coded := next((kernel for kernel in detailed if kernel.has_code), None):
-        Thread(target=_prepare_rules, args=[coded.arch]).start()
     graphs: dict[Function, Graph] = {}
     try:
         graphs = graphs_of(

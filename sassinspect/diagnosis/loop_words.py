@@ -7,7 +7,8 @@ from sassinspect.analysis.matrix_loop import MatrixLoop, Phase
 from sassinspect.analysis.waits import Site, Wait
 from sassinspect.diagnosis.case import Part
 from sassinspect.diagnosis.efficiency import Efficiency
-from sassinspect.model.tuning import QUEUES, Awaited, Tuning
+from sassinspect.model.instruction import Awaited
+from sassinspect.model.tuning import QUEUES, Tuning
 from sassinspect.phrases import listed, number, percent
 
 _MOST_SITES = 3

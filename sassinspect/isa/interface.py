@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from sassinspect.model.code import Code, Function
 from sassinspect.model.hardware import Chip, Reading, Route, Usage
-from sassinspect.model.instruction import Effect, Form, Instruction, Operand
+from sassinspect.model.instruction import Effect, Form, Instruction
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.metric import MatrixCounter, MetricHelp
 from sassinspect.model.operations import Operations
@@ -50,15 +50,7 @@ class InstructionSet(Protocol):
     ) -> Iterator[str]:
         """The lines of a listing of these kernels, in the dialect of the vendor's disassembler."""
 
-    def operands(self, instruction: Instruction) -> tuple[Operand, ...]: ...
-
     def effects(self, instructions: Sequence[Instruction]) -> list[Effect]: ...
-
-    def load_grammar(self) -> None:
-        """Does now what the first call of `operands` or `effects` would have to wait for."""
-
-    def polls(self, instruction: Instruction) -> bool:
-        """Whether it tests a barrier or sleeps, as a loop does that only waits."""
 
     def form_named(self, mnemonic: str) -> Form:
         """The form behind a key of a profiler's per-opcode counts."""

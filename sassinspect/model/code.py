@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
-from sassinspect.model.instruction import Class, Form
+from sassinspect.model.instruction import Class, Control, Form
 
 
 class Census:
@@ -120,6 +120,7 @@ class Body:
     subroutines: Mapping[int, str] = field(default_factory=dict)  # function symbols inside the section
     relocations: Mapping[int, str] = field(default_factory=dict)  # the function that an instruction names
     jump_tables: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by the branch's offset
+    controls: Mapping[int, Control] = field(default_factory=dict)  # of `texts`, where the listing has them
     source_lines: Callable[[], Mapping[int, SourceLine]] = dict  # each holds until the next offset
 
 

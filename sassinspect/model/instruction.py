@@ -73,25 +73,14 @@ class Flow(Enum):
     EXIT = auto()
 
 
-class Instruction(NamedTuple):
-    """One decoded instruction."""
+class Predicate(NamedTuple):
+    """A test of a predicate register, or of a state such as "diverged"."""
 
-    offset: int  # bytes from the start of the function's section
-    text: str  # "@!P0 HMMA.16816.F32 R4, R8, R12, R4": single spaces, no semicolon, no scheduling notes
-    guard: str | None  # "!P0"; None when it always runs
-    opcode: str  # "HMMA"
-    modifiers: tuple[str, ...]  # ("16816", "F32")
-    operand_text: str  # "R4, R8, R12, R4"; the instruction set parses it on demand
-    form: Form
-    flow: Flow = Flow.NEXT
-    condition: str | None = None  # what must hold for a JUMP, CALL, RETURN or EXIT to act: "!P0", "P1 & !P2"
-    targets: tuple[int, ...] = ()  # offsets in this section; empty for a JUMP whose targets are unknown
-    callee: str | None = None  # the symbol that a CALL names, where it is known
-    returns_to: int | None = None  # where a CALL comes back, if the code says so; else the next instruction
+    name: str
+    negated: bool = False
 
-    @property
-    def mnemonic(self) -> str:
-        return ".".join((self.opcode, *self.modifiers))
+    def __str__(self) -> str:
+        return "!" * self.negated + self.name
 
 
 class OperandKind(Enum):
@@ -107,11 +96,51 @@ class OperandKind(Enum):
 
 class Operand(NamedTuple):
     kind: OperandKind
-    text: str
-    registers: tuple[str, ...] = ()  # that it names, pairs spelled out; never one that always reads the same
+    text: str  # without its sign and suffixes: "R4", "c[0x0][0x28]"
+    registers: tuple[str, ...] = ()  # all that it reads or writes, but none that always reads the same
     value: int | float | None = None  # of an immediate; the byte offset of a constant or an address
-    negated: bool = False
+    sign: str = ""  # "-", "~" or "!", then "|" for an absolute value
     suffixes: tuple[str, ...] = ()  # ("H0_H0",), ("ROW",)
+    bank: int | None = None  # of a constant
+
+
+class Control(NamedTuple):
+    """How the compiler scheduled an instruction. A scoreboard counts the operations that are under way."""
+
+    stall: int  # cycles before the warp's next instruction
+    yields: bool
+    on_write: int | None  # the scoreboard that it holds until its result is written
+    on_read: int | None  # and until its operands are read
+    awaits: tuple[int, ...]  # the scoreboards that must be clear before it issues
+
+    def __str__(self) -> str:
+        """In CuAssembler's notation, such as "B0-2---:R-:W1:Y:S04"."""
+        awaited = "".join(str(board) if board in self.awaits else "-" for board in range(6))
+        on_read, on_write = ("-" if board is None else board for board in (self.on_read, self.on_write))
+        return f"B{awaited}:R{on_read}:W{on_write}:{'Y' if self.yields else '-'}:S{self.stall:02}"
+
+
+class Instruction(NamedTuple):
+    """One decoded instruction."""
+
+    offset: int  # bytes from the start of the function's section
+    text: str  # "@!P0 HMMA.16816.F32 R4, R8, R12, R4": single spaces, no semicolon, no scheduling notes
+    guard: Predicate | None  # None when it always runs
+    opcode: str  # "HMMA"
+    modifiers: tuple[str, ...]  # ("16816", "F32")
+    operands: tuple[Operand, ...]
+    form: Form
+    control: Control | None = None  # None where the input has no machine words
+    understood: bool = True  # False for an illegal word, and for a line that the grammar cannot read
+    flow: Flow = Flow.NEXT
+    condition: tuple[Predicate, ...] = ()  # all must hold for a JUMP, CALL, RETURN or EXIT to act
+    targets: tuple[int, ...] = ()  # offsets in this section; empty for a JUMP whose targets are unknown
+    callee: str | None = None  # the symbol that a CALL names, where it is known
+    returns_to: int | None = None  # where a CALL comes back, if the code says so; else the next instruction
+
+    @property
+    def mnemonic(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
 
 
 class Action(Enum):
@@ -136,6 +165,26 @@ class Action(Enum):
     NONE = auto()
 
 
+class Awaited(StrEnum):
+    """What a stalled warp waits for."""
+
+    GLOBAL_LOAD = "global-load"
+    SHARED_LOAD = "shared-load"
+    SPILL = "spill"
+    COPY = "copy"  # an asynchronous one
+    STORE = "store"  # behind a fence
+    SIGNAL = "signal"  # a barrier in memory, which a copy or another warp completes
+    BLOCK = "block-barrier"
+    MATRIX = "matrix-result"
+    MATRIX_PIPE = "matrix-pipe"
+    OTHER_PIPE = "other-pipe"
+    GLOBAL_QUEUE = "global-queue"
+    SHARED_QUEUE = "shared-queue"
+    SLOW_RESULT = "slow-result"  # of a conversion, a special function or a shuffle
+    COLD_CACHE = "cold-cache"  # instructions or constants
+    OTHER = "other"
+
+
 class Effect(NamedTuple):
     action: Action
     writes: tuple[str, ...] = ()
@@ -146,3 +195,14 @@ class Effect(NamedTuple):
     space: str | None = None  # "global", "shared", "local", "constant", "generic", "texture" or "tensor"
     bits: int | None = None  # moved for each thread by a load, a store or a copy
     picks: bool = False  # a WARP_REDUCE that takes the largest or the smallest, and sums nothing
+    outward: bool = False  # a COPY out of shared memory, as of a result
+    awaits: Awaited | None = None  # where waiting is all that it does
+    polls: bool = False  # it tests a barrier or sleeps, as a loop does that only waits
+    barrier: tuple[str, ...] = ()  # the address of the barrier that it tests, or that a copy completes
+    #: Asynchronous multiplies are awaited in groups: 0 for a multiply that ends one, and for a wait, the
+    #: number that it leaves in flight.
+    groups: int | None = None
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return sum(self.inputs, ()) + self.addresses

@@ -1,31 +1,10 @@
 """What a vendor knows about waiting and about feeding its matrix units, in terms that hold for any."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from sassinspect.model.instruction import Instruction
-
-
-class Awaited(StrEnum):
-    """What a stalled warp waits for."""
-
-    GLOBAL_LOAD = "global-load"
-    SHARED_LOAD = "shared-load"
-    SPILL = "spill"
-    COPY = "copy"  # an asynchronous one
-    STORE = "store"  # behind a fence
-    SIGNAL = "signal"  # a barrier in memory, which a copy or another warp completes
-    BLOCK = "block-barrier"
-    MATRIX = "matrix-result"
-    MATRIX_PIPE = "matrix-pipe"
-    OTHER_PIPE = "other-pipe"
-    GLOBAL_QUEUE = "global-queue"
-    SHARED_QUEUE = "shared-queue"
-    SLOW_RESULT = "slow-result"  # of a conversion, a special function or a shuffle
-    COLD_CACHE = "cold-cache"  # instructions or constants
-    OTHER = "other"
-
+from sassinspect.model.instruction import Awaited
 
 QUEUES = (Awaited.GLOBAL_QUEUE, Awaited.SHARED_QUEUE)
 
@@ -59,17 +38,8 @@ class Tuning(NamedTuple):
 
     #: By the profiler's name. A reason that is left out is the ordinary cost of issuing instructions.
     stalls: Mapping[str, Stall] = {}
-    #: What an instruction waits for, if waiting is all that it does.
-    waits_for: Callable[[Instruction], Awaited | None] = lambda instruction: None
-    #: The registers with the address of the barrier that an instruction tests, or that a copy completes.
-    barrier: Callable[[Instruction], tuple[str, ...]] = lambda instruction: ()
-    #: Whether a copy goes out of shared memory, as a result does.
-    copies_out: Callable[[Instruction], bool] = lambda instruction: False
     names: Mapping[str, str] = {}  # what programmers call an opcode: "TMA"
     advice: Mapping[Step, str] = {}  # sentences; the step's own words stand in for a missing one
     copies_asynchronously: bool = False
     multiprocessor: str = "multiprocessor"
     split_reduction: str = r"(?i)split_?k"  # in the name of a kernel that sums a split product's parts
-    #: Asynchronous multiplies are awaited in groups: whether one ends a group, and how many a wait leaves.
-    ends_group: Callable[[Instruction], bool] = lambda instruction: False
-    groups_left: Callable[[Instruction], int] = lambda instruction: 0

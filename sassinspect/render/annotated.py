@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
 
+from sassinspect.analysis.function import Heat
 from sassinspect.analysis.graph import Block, Graph
-from sassinspect.analysis.heat import Heat
 from sassinspect.analysis.loops import Loop
 from sassinspect.model.code import SourceLine
 from sassinspect.model.instruction import Flow
@@ -23,8 +23,10 @@ _LANES_IF_NARROW, _LANES = 4, 8
 _TELLING_SHARE = 0.02  # of the samples, from which an instruction's stall reason is named
 
 
-def listing_lines(heat: Heat, blocks: Sequence[Block], terminal: Terminal) -> Iterator[Line]:
-    """`blocks` are in order, and may be only some of the function's."""
+def listing_lines(
+    heat: Heat, blocks: Sequence[Block], terminal: Terminal, *, control: bool = False
+) -> Iterator[Line]:
+    """The listing of some of a function's blocks, which are in order. `control` adds the control bits."""
     graph = heat.graph
     positions = [at for block in blocks if not block.padding for at in range(block.start, block.stop)]
     columns = {"runs": heat.counts.executed, "samples": heat.counts.samples}
@@ -33,6 +35,8 @@ def listing_lines(heat: Heat, blocks: Sequence[Block], terminal: Terminal) -> It
         for name, values in columns.items()
         if values is not None
     }
+    if control and graph.instructions and (first := graph.instructions[0].control):
+        widths["control"] = len(str(first))
     narrow = widths and terminal.width is not None and terminal.width < _NARROW
     arrows = Arrows(len(positions), _jumps(graph, blocks, positions), _LANES_IF_NARROW if narrow else _LANES)
     digits = max(len(f"{blocks[-1].last:x}"), 4) if blocks else 4
@@ -89,9 +93,9 @@ def _jumps(graph: Graph, blocks: Sequence[Block], positions: Sequence[int]) -> I
     """As rows. A target that is not shown lies before the first row or after the last."""
     for block in blocks:
         last = graph.instructions[block.stop - 1]
-        for target in block.successors:
+        for target in graph.successors(block):
             start = graph.blocks[target].start
-            if start != block.stop or (last.flow is Flow.JUMP and len(block.successors) == 1):
+            if start != block.stop or (last.flow is Flow.JUMP and len(graph.successors(block)) == 1):
                 row = bisect_left(positions, start)
                 if positions[row : row + 1] != [start]:
                     row = -1 if start < block.start else len(positions)
@@ -136,6 +140,8 @@ def _numbers(heat: Heat, at: int, widths: dict[str, int]) -> Iterator[Piece]:
         level = heat.level(heat.of_range(at, at + 1)) if samples[at] else 0
         shown = f"{int(samples[at]):,}" if samples[at] else ""
         yield shown.rjust(widths["samples"]) + " ", styles.HEAT[level].terminal
+    if "control" in widths:
+        yield f"{heat.graph.instructions[at].control} ", "dim"
 
 
 def _notes(heat: Heat, block: Block, at: int) -> Iterator[Piece]:
@@ -174,7 +180,7 @@ def source_lines(graph: Graph) -> list[SourceLine | None]:
     return [places[starts[at - 1]] if at else None for at in found]
 
 
-def listing_json(kernel: Kernel, heat: Heat, blocks: Sequence[Block]) -> Json:
+def listing_json(kernel: Kernel, heat: Heat, blocks: Sequence[Block], *, control: bool = False) -> Json:
     graph, counts = heat.graph, heat.counts
     sources = source_lines(graph)
     shown = {block.first for block in blocks}
@@ -194,7 +200,7 @@ def listing_json(kernel: Kernel, heat: Heat, blocks: Sequence[Block]) -> Json:
             "samples": None if counts.samples is None else int(counts.samples[at]),
             "stalls": _stalls(counts, at) if counts.stalls else None,
             "source": place._asdict() if place else None,
-        }
+        } | ({"control": instruction.control and instruction.control._asdict()} if control else {})
 
     return {
         "name": graph.function.name,

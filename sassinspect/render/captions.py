@@ -1,7 +1,8 @@
 """The words for heat, loops and mixes that the terminal and the pictures share."""
 
+from sassinspect.analysis.function import Heat
 from sassinspect.analysis.graph import Routine
-from sassinspect.analysis.heat import Basis, Heat, Scale, Summary
+from sassinspect.analysis.heat import Basis, Scale, Summary
 from sassinspect.analysis.loops import Loop
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel, Verdict

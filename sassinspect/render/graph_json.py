@@ -28,7 +28,7 @@ def _structure(graph: Graph, counts: InstructionCounts) -> Json:
                 "first": block.first,
                 "last": block.last,
                 "instructions": block.stop - block.start,
-                "successors": list(block.successors),
+                "successors": graph.successors(block),
                 "executed": None if executed is None else int(executed[block.start]),
                 "samples": None if samples is None else int(samples[block.start : block.stop].sum()),
                 "padding": block.padding,

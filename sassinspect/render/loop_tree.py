@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sassinspect.analysis.function import Heat
 from sassinspect.analysis.graph import Call
-from sassinspect.analysis.heat import LEVELS, Heat, Summary
+from sassinspect.analysis.heat import LEVELS, Summary
 from sassinspect.analysis.loops import Loop
 from sassinspect.phrases import percent
 from sassinspect.render import captions, styles

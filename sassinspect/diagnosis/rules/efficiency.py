@@ -13,9 +13,9 @@ from sassinspect.analysis.waits import Wait
 from sassinspect.diagnosis.case import Case, Part
 from sassinspect.diagnosis.efficiency import Efficiency
 from sassinspect.diagnosis.loop_words import awaited_words, loop_name, main_sites, wait_sentence
-from sassinspect.model.instruction import Class
+from sassinspect.model.instruction import Awaited, Class
 from sassinspect.model.kernel import Finding, Measurement, Stake
-from sassinspect.model.tuning import QUEUES, Awaited, Step
+from sassinspect.model.tuning import QUEUES, Step
 from sassinspect.phrases import counted, listed, number, percent
 
 FULL_GRID = 0.9  # blocks for each multiprocessor

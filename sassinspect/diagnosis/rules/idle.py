@@ -1,10 +1,10 @@
 """Why matrix instructions that are in the code did no work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassinspect.analysis.deciders import comparison_behind, skipping_branches
 from sassinspect.diagnosis.case import Case, Part
-from sassinspect.model.instruction import Flow
+from sassinspect.model.instruction import Flow, Predicate
 from sassinspect.model.kernel import Finding, Location, Verdict
 from sassinspect.phrases import counted, listed
 
@@ -56,7 +56,7 @@ def predicated_off(case: Case) -> Iterator[Finding]:
         guarded = [at for at in part.matrix_positions if part.ran(at) and part.graph.instructions[at].guard]
         if guarded:
             instruction = part.graph.instructions[guarded[0]]
-            cause, comparison = _comparison(part, guarded[0], instruction.guard)
+            cause, comparison = _comparison(part, guarded[0], list(filter(None, [instruction.guard])))
             message = f"`@{instruction.guard} {instruction.mnemonic}` at {part.at(guarded[0])} {end}{cause}"
             yield Finding("predicated-off", message, _ADVICE, part.locations(guarded) + comparison)
             return
@@ -88,9 +88,11 @@ def _deciding_branches(case: Case, holder: Part) -> tuple[Part, list[int]]:
     return holder, []
 
 
-def _comparison(part: Part, position: int, condition: str | None) -> tuple[str, tuple[Location, ...]]:
+def _comparison(
+    part: Part, position: int, condition: Sequence[Predicate]
+) -> tuple[str, tuple[Location, ...]]:
     """A sentence on what set a condition, and its place."""
-    found = comparison_behind(part.values, position, condition) if condition else None
+    found = comparison_behind(part.values, (part.values.read(each.name, position) for each in condition))
     if found is None:
         return "", ()
     inputs = [f"the parameter or constant {listed(found.constants, 3)}"] if found.constants else []

@@ -41,7 +41,7 @@ def access(instruction: Instruction, values: Sequence[Operand], slots: set[str])
     registers = [each.registers for each in values]
     narrow = _NARROW.search(opcode) if "_tr" not in opcode else None
     bits = (8 if narrow[1] else 16) if narrow else None
-    if _TO_SHARED.search(opcode) or "lds" in instruction.operand_text.split():
+    if _TO_SHARED.search(opcode) or any(each.text == "lds" for each in instruction.operands):
         width = _WORDS.search(opcode)
         bits = bits or (int(width[2] or 32 * int(width[1])) if width else 32)
         return Effect(Action.COPY, addresses=sum(registers, ()), space=space, bits=bits)

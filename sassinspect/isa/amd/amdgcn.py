@@ -10,7 +10,7 @@ from sassinspect.isa.amd.targets import generation
 from sassinspect.isa.interface import Terms
 from sassinspect.model.code import Code, Function
 from sassinspect.model.hardware import Chip, Reading, Route, Usage
-from sassinspect.model.instruction import Effect, Form, Instruction, Operand
+from sassinspect.model.instruction import Effect, Form, Instruction
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.metric import MatrixCounter, MetricHelp
 from sassinspect.model.operations import Operations
@@ -55,23 +55,10 @@ class Amdgcn:
 
         return listing(codes, decoded)
 
-    def operands(self, instruction: Instruction) -> tuple[Operand, ...]:
-        from sassinspect.isa.amd.operands import operands
-
-        return operands(instruction.text) or ()
-
     def effects(self, instructions: Sequence[Instruction]) -> list[Effect]:
         from sassinspect.isa.amd.effects import effects
 
         return effects(instructions)
-
-    def load_grammar(self) -> None:
-        from sassinspect.isa.amd.operands import parser
-
-        parser()
-
-    def polls(self, instruction: Instruction) -> bool:
-        return instruction.opcode.startswith("s_sleep")
 
     def form_named(self, mnemonic: str) -> Form:
         return form_of(mnemonic)

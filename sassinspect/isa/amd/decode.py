@@ -11,7 +11,7 @@ from sassinspect.errors import ToolError
 from sassinspect.isa.amd.forms import opcode_of
 from sassinspect.isa.amd.scratch import forms_of
 from sassinspect.model.code import Body, Function
-from sassinspect.model.instruction import Class, Flow, Instruction
+from sassinspect.model.instruction import Class, Flow, Instruction, Predicate
 
 CALLS = ("s_swappc_b64", "s_swap_pc_i64", "s_call_b64", "s_call_i64")
 JUMPS = ("s_setpc_b64", "s_set_pc_i64")
@@ -19,8 +19,10 @@ RETURN_ADDRESS = "s[30:31]"
 
 _LABEL = re.compile(r"\.L_([0-9a-f]+)$")
 _CONDITIONS = {
-    "scc0": "!scc", "scc1": "scc", "vccz": "!vcc", "vccnz": "vcc", "execz": "!exec", "execnz": "exec",
-}  # fmt: skip
+    name + suffix: Predicate(name, negated)
+    for name, *suffixes in (("scc", "1", "0"), ("vcc", "nz", "z"), ("exec", "nz", "z"))
+    for suffix, negated in zip(suffixes, (False, True), strict=True)
+}
 
 
 def label(offset: int) -> str:
@@ -33,6 +35,8 @@ def labelled_offset(text: str) -> int | None:
 
 
 def decode(function: Function) -> tuple[Instruction, ...]:
+    from sassinspect.isa.amd.operands import operands  # the readers need this module, but not lark
+
     body = function.body()
     if body.texts is None:
         raise ToolError(f"{function.name} cannot be decoded: {function.missing or 'it has no code'}")
@@ -40,9 +44,12 @@ def decode(function: Function) -> tuple[Instruction, ...]:
     instructions = []
     forms = forms_of([text for _, text in body.texts], function.arch)
     for (offset, text), form in zip(body.texts, forms, strict=True):
-        mnemonic, _, operand_text = text.partition(" ")
-        opcode, *modifiers = form.name.split(".") if form.matrix else [opcode_of(mnemonic)]
-        instruction = Instruction(offset, text, None, opcode, tuple(modifiers), operand_text, form)
+        opcode, *modifiers = form.name.split(".") if form.matrix else [opcode_of(text.partition(" ")[0])]
+        typed = operands(text)
+        understood = typed is not None and opcode != Class.UNKNOWN
+        instruction = Instruction(
+            offset, text, None, opcode, tuple(modifiers), typed or (), form, None, understood
+        )
         controls = form.class_ is Class.CONTROL
         instructions.append(_with_flow(instruction, body, links) if controls else instruction)
     return tuple(instructions)
@@ -55,7 +62,7 @@ def _is_call(text: str) -> bool:
 def _with_flow(instruction: Instruction, body: Body, links: Collection[str]) -> Instruction:
     """`links` are the register pairs in which calls leave their return address."""
     opcode = instruction.opcode
-    target = labelled_offset(instruction.operand_text)
+    target = labelled_offset(instruction.text)
     targets = body.jump_tables.get(instruction.offset, ()) if target is None else (target,)
     callee = body.relocations.get(instruction.offset)
     if opcode in CALLS:
@@ -64,8 +71,14 @@ def _with_flow(instruction: Instruction, body: Body, links: Collection[str]) -> 
         return instruction._replace(flow=Flow.EXIT)
     if opcode.startswith("s_cbranch_"):
         test = opcode.removeprefix("s_cbranch_")
-        return instruction._replace(flow=Flow.JUMP, condition=_CONDITIONS.get(test, test), targets=targets)
-    if opcode in JUMPS and not targets and (callee or instruction.operand_text in links):
+        return instruction._replace(
+            flow=Flow.JUMP, condition=(_CONDITIONS.get(test, Predicate(test)),), targets=targets
+        )
+    if (
+        opcode in JUMPS
+        and not targets
+        and (callee or any(each.text in links for each in instruction.operands))
+    ):
         return instruction._replace(flow=Flow.RETURN, callee=callee)  # with a callee, a tail call
     if opcode in (*JUMPS, "s_branch", "s_add_pc_i64"):
         return instruction._replace(flow=Flow.JUMP, targets=targets)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from sassinspect.isa.amd.accesses import access, stack_slots
 from sassinspect.isa.amd.decode import CALLS
 from sassinspect.isa.amd.forms import action_name
-from sassinspect.isa.amd.operands import operands, registers_in
 from sassinspect.model.instruction import Action, Class, Effect, Instruction, Operand, OperandKind
 
 Registers = tuple[str, ...]
@@ -25,7 +24,6 @@ _SETS_SCC = re.compile(r"s_(?:add|sub|min|max|abs|n?and|x?n?or|not|lsh|ashr|bfe|
 _READS_SCC = ("s_cselect", "s_cmov", "s_addc", "s_subb", "s_add_co_ci", "s_sub_co_ci")
 _WIDE_MULTIPLY = re.compile(r"v_mad(?:_co)?_[iu]64_")
 _ACROSS_LANES = re.compile(r"\b(?:quad_perm|dpp8|row_(?!mask)\w+|wave_\w+)\b")
-_SELECTS = re.compile(r"\bop_sel(_hi)?:\[([01,]+)\]")
 _TYPE = re.compile(r"(?<=_)(?:b?f\d+|[fb][pf][468]|[iu]\d+|ubyte(?=\d))(?![a-z])")
 _TYPES = {"f64": "fp64", "f32": "fp32", "f16": "fp16", "bf8": "fp8", "bf6": "fp6", "ubyte": "int8"}
 _LOOKAHEAD = 32  # instructions within which the upper half of a wide product is used, if it is
@@ -74,7 +72,7 @@ def _reads_parameter(instruction: Instruction, effect: Effect, changed: set[str]
 
 def _lane(instruction: Instruction, vector: int) -> str:
     """One lane of a vector register, where the compiler keeps a scalar register that it has no room for."""
-    parts = instruction.operand_text.split(", ")
+    parts = [each.text for each in instruction.operands]
     return f"{parts[vector]} lane {parts[2]}" if len(parts) == 3 and parts[2].isdigit() else ""
 
 
@@ -83,13 +81,10 @@ def _effect(instruction: Instruction, slots: set[str], spill_lanes: set[str], sh
     if opcode in CALLS:
         return _CALL
     name = action_name(opcode)
-    parsed = operands(instruction.text) if name != "none" else ()
-    if parsed is None:  # such as a register that an assembler's symbol names
-        first, _, rest = instruction.operand_text.partition(",")
-        return Effect(Action.COMPUTE, registers_in(first), (registers_in(rest),))
+    parsed = instruction.operands if name != "none" else ()
     values = [each for each in parsed if each.kind is not OperandKind.SPECIAL or each.text in ("off", "null")]
     if not values:
-        return Effect(Action.NONE)
+        return Effect(Action.NONE, polls=opcode.startswith("s_sleep"))
     if name in ("access", "load"):
         return access(instruction, values, slots)
     if matrix := instruction.form.matrix:
@@ -108,6 +103,12 @@ def _effect(instruction: Instruction, slots: set[str], spill_lanes: set[str], sh
     if name == "compare":
         return _comparison(opcode, values)
     return _arithmetic(instruction, opcode, name, values, shifted)
+
+
+def _settings(instruction: Instruction) -> dict[str, str]:
+    """Its modifiers by name: `op_sel:[0,1]`, `clamp`."""
+    named = (each.text.partition(":") for each in instruction.operands if each.kind is OperandKind.SPECIAL)
+    return {name: value for name, _, value in named}
 
 
 def _registers(values: Sequence[Operand]) -> Registers:
@@ -139,7 +140,7 @@ def _types(opcode: str) -> list[str]:
 def _arithmetic(
     instruction: Instruction, opcode: str, name: str, values: list[Operand], shifted: set[str]
 ) -> Effect:
-    form = instruction.form
+    form, settings = instruction.form, _settings(instruction)
     count = 2 if _SECOND_RESULT.match(opcode) else 1
     writes, sources = _registers(values[:count]), values[count:]
     inputs = [each.registers for each in sources]
@@ -150,7 +151,7 @@ def _arithmetic(
         inputs = _selected(instruction, inputs)
     elif opcode.startswith("v_swap"):
         return Effect(Action.MOVE, _registers(values), (_registers(values[::-1]),))
-    keeps_a_half = "mixhi" in opcode or "UNUSED_PRESERVE" in instruction.operand_text
+    keeps_a_half = "mixhi" in opcode or settings.get("dst_unused") == "UNUSED_PRESERVE"
     if _ACCUMULATES.match(opcode) or _READS_RESULT.match(opcode) or keeps_a_half:
         inputs.append(values[0].registers)
     if "exec_b" in opcode:
@@ -172,7 +173,7 @@ def _arithmetic(
         action = Action[name.upper()]
     if action is Action.CONVERT:
         source_type = types[1] if len(types) > 1 else None
-    across_lanes = _ACROSS_LANES.search(instruction.operand_text)
+    across_lanes = any(map(_ACROSS_LANES.match, settings))
     with_itself = len(inputs) == 2 and inputs[0] == inputs[1] and bool(inputs[0])
     if across_lanes and action is Action.MOVE:
         action = Action.SHUFFLE
@@ -187,8 +188,8 @@ def _arithmetic(
 
 def _selected(instruction: Instruction, inputs: list[Registers]) -> list[Registers]:
     """Packed fp32 names a pair of registers also where both lanes take the same one."""
-    chosen = {high: bits.split(",") for high, bits in _SELECTS.findall(instruction.operand_text)}
-    lows, highs = [*chosen.get("", ()), *"000"], [*chosen.get("_hi", ()), *"111"]
+    settings = _settings(instruction)
+    lows, highs = settings.get("op_sel", "")[1::2] + "000", settings.get("op_sel_hi", "")[1::2] + "111"
     if instruction.opcode == "v_pk_mov_b32":
         highs = lows
     return [
@@ -206,7 +207,9 @@ def _only_moves_bits(instruction: Instruction, sources: Sequence[Operand], shift
     if operation.startswith(("and_b", "and_or", "bfi")):
         return bool(numbers) and set((numbers[0] & 0xFFFFFFFF).to_bytes(4)) <= {0, 0xFF}
     if operation.startswith(("or_b", "or3")):
-        return "_sel:" in instruction.operand_text or not shifted.isdisjoint(_registers(sources))
+        return any(key.endswith("_sel") for key in _settings(instruction)) or not shifted.isdisjoint(
+            _registers(sources)
+        )
     return False
 
 

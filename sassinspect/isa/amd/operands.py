@@ -40,7 +40,7 @@ def operands(text: str) -> tuple[Operand, ...] | None:
     return None if spans is None else tuple(_operand(kind, text[start:end]) for kind, start, end in spans)
 
 
-def registers_in(text: str) -> tuple[str, ...]:
+def _registers_in(text: str) -> tuple[str, ...]:
     """Ranges are spelled out. A mask has one name, whether the wavefront has 32 lanes or 64."""
     found: list[str] = []
     for bank, single, first, last, half, special, mask in _REGISTER.findall(text):
@@ -69,10 +69,9 @@ def _spans(shape: str) -> tuple[tuple[OperandKind, int, int], ...] | None:
 
 @lru_cache(maxsize=1 << 14)
 def _operand(kind: OperandKind, text: str) -> Operand:
-    negated = text.startswith(("-", "neg("))
-    if kind is OperandKind.REGISTER:
-        return Operand(kind, text, registers_in(text), negated=negated)
+    if kind is OperandKind.REGISTER and (first := _REGISTER.search(text)):
+        return Operand(kind, text, _registers_in(text), sign=text[: first.start()])
     if kind is OperandKind.IMMEDIATE and (number := _NUMBER.search(text.removeprefix("lit64"))):
         value = float(number[0]) if number[1] or number[2] else int(number[0], 16 if "x" in number[0] else 10)
-        return Operand(kind, text, (), -value if negated else value, negated)
+        return Operand(kind, text, (), -value if text.startswith(("-", "neg(")) else value)
     return Operand(kind, text)

@@ -1,27 +1,20 @@
 """Turns functions into instructions, from machine code through nvdisasm or from a listing's text."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from sassinspect import processes
 from sassinspect.errors import ToolError
-from sassinspect.isa.nvidia import census, nvdisasm
+from sassinspect.isa.nvidia import census, nvdisasm, words
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.branches import rebased
 from sassinspect.isa.nvidia.flow import with_flow
-from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
-from sassinspect.isa.nvidia.text import split
+from sassinspect.isa.nvidia.forms import UNKNOWN
+from sassinspect.isa.nvidia.parse import parse, parser
 from sassinspect.model.code import Body, Function
 from sassinspect.model.instruction import Form, Instruction
-
-#: Instructions whose last operand is an address, which raw mode counts from the start of the batch.
-_RELATIVE = re.compile(
-    r"^((?:\{\s*)?(?:@\S+\s+)?"
-    r"(?:BRA|BSSY|CALL\.REL|RET\.REL|LEPC|WARPSYNC\.COLLECTIVE|SSY|PBK|PCNT|PRET|PEXIT|PLONGJMP|CAL)\b"
-    r"[^;]*?\s)(-?0x[0-9a-f]+)(?=\s*(?:;|\}|$))"
-)
 
 #: The texts of a word that nvdisasm refused, and of a legal one that it passed over.
 _TEXTLESS = _ILLEGAL, _UNPRINTED = "", " "
@@ -36,6 +29,7 @@ def decode(functions: Sequence[Function]) -> list[tuple[Instruction, ...]]:
     if batches:
         with processes.pool(min(len(batches), os.cpu_count() or 1)) as pool:
             runs = pool.map(lambda batch: _disassemble(batch[0], [bodies[i] for i in batch[1]]), batches)
+            parser()  # builds while nvdisasm starts
             for (_, indices), results in zip(batches, runs, strict=True):
                 for index, result in zip(indices, results, strict=True):
                     texts[index] = result
@@ -70,28 +64,23 @@ def _disassemble(arch: str, bodies: Sequence[Body]) -> list[Texts]:
     for start, code in zip(starts, codes, strict=False):
         # A 128-bit word that nvdisasm passed over is still an instruction; a 64-bit one is a control word.
         offsets = [at for at in range(0, len(code), step) if wide or start + at in found]
-        results.append([(at, _rebased(found.get(start + at, _UNPRINTED), start)) for at in offsets])
+        results.append([(at, rebased(found.get(start + at, _UNPRINTED), start)) for at in offsets])
     return results
-
-
-def _rebased(text: str, start: int) -> str:
-    match = _RELATIVE.match(text) if start else None
-    return f"{match[1]}{int(match[2], 16) - start:#x}{text[match.end() :]}" if match else text
 
 
 def _textless_forms(
     functions: Sequence[Function], bodies: Sequence[Body], texts: Sequence[Texts]
 ) -> dict[tuple[str | None, bytes], Form]:
     """The census's form for each word without a text. It may ask nvdisasm, so all are named at once."""
-    words: dict[str, set[bytes]] = defaultdict(set)
+    unnamed: dict[str, set[bytes]] = defaultdict(set)
     for function, body, lines in zip(functions, bodies, texts, strict=True):
         arch, code = function.arch, body.code
         if body.texts is None and code and arch and (sm_number(arch) or 0) >= FIRST_WIDE:
-            words[arch].update(code[at : at + WORD_BYTES] for at, text in lines if text in _TEXTLESS)
+            unnamed[arch].update(code[at : at + WORD_BYTES] for at, text in lines if text in _TEXTLESS)
     return {
         (arch, word): form
-        for arch in words
-        if (ordered := sorted(words[arch]))
+        for arch in unnamed
+        if (ordered := sorted(unnamed[arch]))
         for word, form in zip(ordered, census.forms(b"".join(ordered), arch), strict=True)
     }
 
@@ -99,14 +88,16 @@ def _textless_forms(
 def _instructions(
     texts: Texts, body: Body, arch: str | None, textless: Mapping[tuple[str | None, bytes], Form]
 ) -> Iterator[Instruction]:
+    scheduled = body.controls if body.code is None else words.controls(body.code, arch)
     for offset, text in texts:
-        if parts := split(text):
-            yield Instruction(offset, *parts, form_of(parts.opcode, parts.modifiers, parts.operand_text))
-        elif form := textless.get((arch, word := (body.code or b"")[offset : offset + WORD_BYTES])):
+        if text in _TEXTLESS and (
+            form := textless.get((arch, word := (body.code or b"")[offset : offset + WORD_BYTES]))
+        ):
             # An illegal word keeps the form that it was counted under, but nothing is known of what it does.
             named = UNKNOWN if text == _ILLEGAL else form
             shown = f"{named.name} 0x{int.from_bytes(word, 'little'):032x}"
-            yield Instruction(offset, shown, None, named.opcode, (), "", form)
+            yield Instruction(
+                offset, shown, None, named.opcode, (), (), form, scheduled[offset], named != UNKNOWN
+            )
         else:
-            shown = " ".join(text.split()) or UNKNOWN.name
-            yield Instruction(offset, shown, None, UNKNOWN.opcode, (), "", UNKNOWN)
+            yield parse(text, offset, scheduled.get(offset))

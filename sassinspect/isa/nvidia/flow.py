@@ -1,61 +1,41 @@
 """Where control goes after each instruction."""
 
-import re
 from collections.abc import Sequence
 
+from sassinspect.isa.nvidia.branches import OPCODES, PUSHERS, Target, branch_of
 from sassinspect.model.code import Body
-from sassinspect.model.instruction import Flow, Instruction
+from sassinspect.model.instruction import Flow, Instruction, OperandKind, Predicate
 
-#: Before Volta, these jump to the address that their partner pushed.
-_POPS = {"SYNC": "SSY", "BRK": "PBK", "CONT": "PCNT", "LONGJMP": "PLONGJMP"}
-_FLOWS = {
-    **dict.fromkeys(("BRA", "JMP", "BRX", "BRXU", "JMX", "JMXU", *_POPS), Flow.JUMP),
-    **dict.fromkeys(("CALL", "CAL", "JCAL"), Flow.CALL),
-    **dict.fromkeys(("RET", "RTT"), Flow.RETURN),
-    **dict.fromkeys(("EXIT", "KILL", "KIL"), Flow.EXIT),
-}
-_INDIRECT = ("BRX", "BRXU", "JMX", "JMXU")
 _DEEPEST_STACK = 256  # of pushes that are remembered: each path holds a copy
-_WARP_STATE = {"DIV": "diverged", "CONV": "converged"}
-
-_TARGET = re.compile(
-    r"(?:`\((?P<label>[^()]+)\)|(?P<offset>-?0x[0-9a-f]+)|(?<![\w.$])(?P<bare>\.?[A-Za-z_$][\w.$]*))$"
-)
-_CONDITION = re.compile(r"(?:^|, ?)(!?U?P(?:\d|T)|CC\.\w+)(?=,|$)")
-_ALWAYS = ("PT", "UPT", "CC.T")
+_WARP_STATE = {"DIV": Predicate("diverged"), "CONV": Predicate("converged")}
+_ALWAYS = (Predicate("PT"), Predicate("UPT"), Predicate("CC.T"))
 
 
 def with_flow(instructions: Sequence[Instruction], body: Body) -> tuple[Instruction, ...]:
-    resolved = [
-        _resolve(each, body) if each.opcode in _FLOWS or each.opcode == "BPT" else each
-        for each in instructions
-    ]
+    resolved = [_resolve(each, body) if each.opcode in OPCODES else each for each in instructions]
     for index, instruction in enumerate(instructions):
         if instruction.opcode == "PRET":
             _pair_with_jump(resolved, index, body)
-    if any(each.opcode in _POPS.values() for each in resolved):
+    if any(each.opcode in PUSHERS for each in resolved):
         _follow_stack(resolved, body)
     return tuple(resolved)
 
 
 def _resolve(instruction: Instruction, body: Body) -> Instruction:
-    opcode = instruction.opcode
-    if opcode == "BPT" and "TRAP" not in instruction.modifiers:
+    flow, how, _ = branch_of(instruction.opcode, instruction.modifiers)
+    if flow is Flow.NEXT:
         return instruction
-    flow = _FLOWS.get(opcode, Flow.EXIT)
     targets: tuple[int, ...] = ()
-    callee = None
-    if opcode in _INDIRECT:
+    callee = body.relocations.get(instruction.offset)
+    if how is Target.REGISTER:
         targets = tuple(dict.fromkeys(body.jump_tables.get(instruction.offset, ())))
-    elif flow is Flow.CALL and instruction.offset in body.relocations:
-        callee = body.relocations[instruction.offset]
-    elif flow in (Flow.JUMP, Flow.CALL) and not instruction.form.indirect_call:
+    elif flow in (Flow.JUMP, Flow.CALL) and not (callee or instruction.form.indirect_call):
         target = _target(instruction, body)
         if isinstance(target, str):
-            callee = target if flow is Flow.CALL else None
-        elif target is not None and "ABS" not in instruction.modifiers and opcode != "JCAL":
-            targets = (target,)
-            callee = body.subroutines.get(target) if flow is Flow.CALL else None
+            callee = target
+        elif target is not None and (flow, how) != (Flow.CALL, Target.ABSOLUTE):
+            targets, callee = (target,), body.subroutines.get(target)
+    callee = callee if flow is Flow.CALL else None
     return instruction._replace(flow=flow, condition=_condition(instruction), targets=targets, callee=callee)
 
 
@@ -63,7 +43,7 @@ def _pair_with_jump(instructions: list[Instruction], push: int, body: Body) -> N
     """PRET pushes a return address, which makes a call of the BRX or JMX that ends its block."""
     for index in range(push + 1, len(instructions)):
         instruction = instructions[index]
-        if instruction.opcode in _INDIRECT:
+        if branch_of(instruction.opcode).target is Target.REGISTER:
             target = _target(instructions[push], body)
             returns_to = target if isinstance(target, int) else None
             instructions[index] = instruction._replace(flow=Flow.CALL, targets=(), returns_to=returns_to)
@@ -73,24 +53,25 @@ def _pair_with_jump(instructions: list[Instruction], push: int, body: Body) -> N
 
 def _target(instruction: Instruction, body: Body) -> int | str | None:
     """An offset, or a name that is not in this section."""
-    match = _TARGET.search(instruction.operand_text)
-    if not match:
-        return None
-    if match["offset"]:
-        # The address of a JMP is absolute, and reads 0 until the loader fills it in.
-        unaimed = instruction.opcode == "JMP" and instruction.offset in body.relocations
-        return None if unaimed else int(match["offset"], 16)
-    if match["label"]:
-        return body.labels.get(match["label"], match["label"])
-    return body.labels.get(match["bare"])
+    for last in instruction.operands[-1:]:
+        if last.kind is OperandKind.IMMEDIATE and isinstance(last.value, int):
+            return last.value
+        if last.kind is OperandKind.SYMBOL and last.text[0] == "`":
+            return body.labels.get(last.text[2:-1], last.text[2:-1])
+        return body.labels.get(last.text)
+    return None
 
 
-def _condition(instruction: Instruction) -> str | None:
+def _condition(instruction: Instruction) -> tuple[Predicate, ...]:
     """A branch can be conditional without a guard: `BRA P0, …`, `BRA.U !UP0, …`, `BRA.DIV`."""
     terms = [instruction.guard] if instruction.guard else []
-    terms += (term for term in _CONDITION.findall(instruction.operand_text) if term not in _ALWAYS)
+    terms += (
+        Predicate(".".join((each.text, *each.suffixes)), each.sign == "!")
+        for each in instruction.operands
+        if each.kind is OperandKind.PREDICATE or each.text == "CC"
+    )
     terms += (_WARP_STATE[modifier] for modifier in instruction.modifiers if modifier in _WARP_STATE)
-    return " & ".join(terms) or None
+    return tuple(term for term in terms if term not in _ALWAYS)
 
 
 def _follow_stack(instructions: list[Instruction], body: Body) -> None:
@@ -110,8 +91,8 @@ def _follow_stack(instructions: list[Instruction], body: Body) -> None:
         instruction = instructions[index]
         after_jump = stack
         # Kepler has no SYNC: any instruction may carry its flag.
-        pusher = "SSY" if instruction.modifiers[-1:] == ("S",) else _POPS.get(instruction.opcode)
-        if instruction.opcode in _POPS.values():
+        pusher = "SSY" if instruction.modifiers[-1:] == ("S",) else branch_of(instruction.opcode).pushed_by
+        if instruction.opcode in PUSHERS:
             if isinstance(target := _target(instruction, body), int):
                 stack = (*stack[-_DEEPEST_STACK:], (instruction.opcode, target))
         elif pusher:

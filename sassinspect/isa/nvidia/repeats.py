@@ -7,9 +7,10 @@ from collections.abc import Collection
 
 from sassinspect.isa.nvidia import census
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.branches import Target, branch_of
 from sassinspect.isa.nvidia.forms import UNKNOWN
+from sassinspect.model.instruction import Flow
 
-_GOES_ANYWHERE = {"BRX", "BRXU", "JMP", "JMX", "JMXU", UNKNOWN.opcode}
 _CALL_REL = 0x944  # with a distance and no register
 
 
@@ -25,21 +26,25 @@ def most_executions(code: bytes, arch: str, names: Collection[str]) -> int | Non
     wanted = [index * WORD_BYTES for index, form in enumerate(forms) if form.name in names]
     if not wanted:
         return 0
-    if not 80 <= number <= 90 or any(form.opcode in _GOES_ANYWHERE for form in forms):
+    branches = {index * WORD_BYTES: branch_of(form.opcode) for index, form in enumerate(forms)}
+    goes_anywhere = any(
+        flow is Flow.JUMP and how is not Target.RELATIVE for flow, how, _ in branches.values()
+    )
+    if not 80 <= number <= 90 or goes_anywhere or UNKNOWN in forms:
         return None
 
-    def offsets(opcode: str) -> list[int]:
-        return [index * WORD_BYTES for index, form in enumerate(forms) if form.opcode == opcode]
+    def offsets(flow: Flow) -> list[int]:
+        return [offset for offset, branch in branches.items() if branch.flow is flow]
 
     # Every cycle through an instruction has a backward branch that spans it.
-    for branch in offsets("BRA"):
+    for branch in offsets(Flow.JUMP):
         target = branch_target(code, branch, number)
         if target < branch and any(target <= offset <= branch for offset in wanted):
             return None
 
-    calls = [call for call in offsets("CALL") if _word(code, call) & 0xFFF == _CALL_REL]
+    calls = [call for call in offsets(Flow.CALL) if _word(code, call) & 0xFFF == _CALL_REL]
     subroutines = min((branch_target(code, call, number) for call in calls), default=len(code))
-    returns = offsets("RET")
+    returns = offsets(Flow.RETURN)
     if returns and (returns[0] < subroutines or any(form.indirect_call for form in forms)):
         return None  # some code here may be called from another section, or through a pointer
     return len(wanted) if wanted[-1] < subroutines else None

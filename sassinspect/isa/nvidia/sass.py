@@ -9,7 +9,7 @@ from sassinspect.isa.nvidia.arch import FIRST_WIDE, sm_number
 from sassinspect.isa.nvidia.forms import form_of, opcodes
 from sassinspect.model.code import Code, Function
 from sassinspect.model.hardware import Chip, Reading, Route, Usage
-from sassinspect.model.instruction import Effect, Form, Instruction, Operand
+from sassinspect.model.instruction import Effect, Form, Instruction
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.metric import MatrixCounter, MetricHelp
 from sassinspect.model.operations import Operations
@@ -63,23 +63,10 @@ class Sass:
 
         return listing(codes, decoded)
 
-    def operands(self, instruction: Instruction) -> tuple[Operand, ...]:
-        from sassinspect.isa.nvidia.operands import operands
-
-        return operands(instruction.operand_text)
-
     def effects(self, instructions: Sequence[Instruction]) -> list[Effect]:
-        from sassinspect.isa.nvidia.effects import effect
+        from sassinspect.isa.nvidia.effects import effects
 
-        return [effect(instruction) for instruction in instructions]
-
-    def load_grammar(self) -> None:
-        from sassinspect.isa.nvidia.operands import parser
-
-        parser()
-
-    def polls(self, instruction: Instruction) -> bool:
-        return instruction.opcode == "NANOSLEEP" or "PHASECHK" in instruction.modifiers
+        return effects(instructions)
 
     def form_named(self, mnemonic: str) -> Form:
         opcode, *modifiers = mnemonic.split(".")

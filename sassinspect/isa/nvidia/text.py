@@ -9,22 +9,26 @@ _INSTRUCTION = re.compile(r"(?:@(!?U?P(?:\d+|T)) )?([A-Z][A-Z0-9_]*)((?:\.\w+)*)
 
 
 class Parts(NamedTuple):
-    text: str  # with single spaces, and without the semicolon and notes
+    text: str
     guard: str | None  # "!P0"; None for a guard that is always true
     opcode: str
     modifiers: tuple[str, ...]
     operand_text: str
 
 
-def split(text: str) -> Parts | None:
-    """None if the text is not an instruction."""
+def clean(text: str) -> str:
+    """The text with single spaces, and without its semicolon and notes."""
     text = text.partition(";")[0]
     if "(*" in text or "&" in text or "?" in text or "{" in text or "}" in text:
         text = _NOTES.sub("", text)
         if "{" not in text:  # DEPBAR has an operand in braces
             text = text.rstrip().removesuffix("}")
-    text = " ".join(text.split())
-    match = _INSTRUCTION.fullmatch(text)
+    return " ".join(text.split())
+
+
+def split(text: str) -> Parts | None:
+    """None if the text is not an instruction."""
+    match = _INSTRUCTION.fullmatch(text := clean(text))
     if not match:
         return None
     guard, opcode, modifiers, operands = match.groups()

@@ -1,11 +1,10 @@
 """Nsight Compute's stall reasons, the instructions that wait, and advice on feeding tensor cores."""
 
-import re
 from functools import cache
 
 from sassinspect.isa.nvidia.arch import sm_number
-from sassinspect.model.instruction import Instruction
-from sassinspect.model.tuning import Awaited, Stall, Step, Tuning
+from sassinspect.model.instruction import Awaited
+from sassinspect.model.tuning import Stall, Step, Tuning
 
 _FIRST_WITH_CP_ASYNC = 80
 _FIRST_WITH_TMA = 90
@@ -27,9 +26,6 @@ _STALLS = {
     "sleeping": Stall(Awaited.OTHER, "a sleep to end"),
 }
 _NAMES = {"UTMALDG": "TMA", "UBLKCP": "TMA", "LDGSTS": "cp.async", "LDSM": "ldmatrix"}
-_ADDRESS = re.compile(r"\[([^\]]*)\]")
-_GROUPS = re.compile(r"gsb0, (0x[0-9a-f]+)")
-_REGISTER = re.compile(r"U?R\d+")
 
 _ADVICE = {
     Step.MORE_BLOCKS: "Give it more blocks: use smaller tiles, split K, or batch several products into one "
@@ -75,55 +71,4 @@ def tuning(arch: str | None) -> Tuning:
             "multiplied, so that no register waits for it."
         )
     asynchronous = number >= _FIRST_WITH_CP_ASYNC
-    return Tuning(
-        _STALLS,
-        _waits_for,
-        _barrier,
-        _copies_out,
-        _NAMES,
-        advice,
-        asynchronous,
-        "SM",
-        ends_group=_ends_group,
-        groups_left=_groups_left,
-    )
-
-
-def _ends_group(instruction: Instruction) -> bool:
-    return instruction.operand_text.endswith("gsb0")
-
-
-def _groups_left(instruction: Instruction) -> int:
-    count = _GROUPS.search(instruction.operand_text)
-    return int(count[1], 16) if count else 0
-
-
-def _waits_for(instruction: Instruction) -> Awaited | None:
-    opcode, modifiers = instruction.opcode, instruction.modifiers
-    if "PHASECHK" in modifiers or (opcode == "NANOSLEEP" and "SYNCS" in modifiers):
-        return Awaited.SIGNAL
-    if opcode == "WARPGROUP" and "DEPBAR" in modifiers:
-        return Awaited.MATRIX
-    if opcode == "DEPBAR":
-        return Awaited.COPY  # cp.async.wait_group
-    if opcode in ("FENCE", "MEMBAR", "UTMACMDFLUSH"):
-        return Awaited.STORE
-    if (opcode == "BAR" and "ARV" not in modifiers) or opcode == "UCGABAR_WAIT":
-        return Awaited.BLOCK
-    return None
-
-
-def _barrier(instruction: Instruction) -> tuple[str, ...]:
-    address = _ADDRESS.search(instruction.operand_text)
-    registers = _REGISTER.findall(address[1]) if address else []
-    if instruction.opcode in ("UTMALDG", "UBLKCP") and registers:
-        # The first operand names a run of registers: the target in shared memory, then the barrier.
-        return (f"UR{int(registers[0].lstrip('UR')) + 1}",)
-    return tuple(registers) if "PHASECHK" in instruction.modifiers else ()
-
-
-def _copies_out(instruction: Instruction) -> bool:
-    """UBLKCP names its target first: .S.G goes from global to shared memory."""
-    if instruction.opcode == "UBLKCP":
-        return instruction.modifiers[:2] != ("S", "G")
-    return instruction.opcode in ("UTMASTG", "UTMAREDG", "UBLKRED", "UTCCP")
+    return Tuning(_STALLS, _NAMES, advice, asynchronous, "SM")

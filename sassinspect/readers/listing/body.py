@@ -3,7 +3,9 @@
 import re
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.words import controls_in
 from sassinspect.model.code import Body, SourceLine
+from sassinspect.model.instruction import Control
 from sassinspect.readers import pages
 from sassinspect.readers.listing import lines
 from sassinspect.readers.listing.tally import UNREADABLE, callee_of
@@ -27,6 +29,7 @@ def read_body(data: memoryview, start: int, end: int, name: str, arch: str | Non
     texts: list[tuple[int, str]] = []
     labels: dict[str, int] = {}
     locations: dict[int, SourceLine] = {}
+    controls: dict[int, Control] = {}
     waiting: list[str] = []  # labels whose instruction is still to come
     location: SourceLine | None = None
     offset: int | None = None
@@ -35,6 +38,8 @@ def read_body(data: memoryview, start: int, end: int, name: str, arch: str | Non
     for raw in content.split("\n"):
         line = raw.replace("\ufeff", "").strip()
         if len(line) == 24 and line.startswith("/* 0x"):
+            for word in lines.words(line):
+                controls |= controls_in(int(word, 16), 0 if offset is None else offset + 8, arch)
             continue
         found = lines.statement(line)
         if found is None:
@@ -55,6 +60,8 @@ def read_body(data: memoryview, start: int, end: int, name: str, arch: str | Non
         else:
             offset = offset_after(offset, arch)
         texts.append((offset, _TRITON_LABEL.sub(r"`(\1)", found.text) if "LBB" in found.text else found.text))
+        if found.control:
+            controls[offset] = found.control
         if waiting:
             labels.update(dict.fromkeys(waiting, offset))
             waiting.clear()
@@ -71,6 +78,7 @@ def read_body(data: memoryview, start: int, end: int, name: str, arch: str | Non
             at: callee for at, text in texts if (callee := callee_of(text)) and callee not in labels
         },
         jump_tables=_jump_tables(texts, labels),
+        controls=controls if all(at in controls for at, _ in texts) else {},
         source_lines=lambda: locations,
     )
 

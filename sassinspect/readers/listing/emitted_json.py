@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.branches import Target, branch_in
 from sassinspect.model.code import Body
+from sassinspect.model.instruction import Flow
 from sassinspect.model.program import Program
 from sassinspect.phrases import listed as in_words
 from sassinspect.readers import encoding
@@ -80,6 +82,6 @@ def _text(instruction: dict[str, Any]) -> str:
     """As the plain listing spells it."""
     opcode = instruction["opcode"]
     operands = _COMMA.sub(", ", instruction.get("operands", ""))
-    if opcode.startswith(("RET", "BRX", "CAL")):
+    if (line := branch_in(opcode)).flow in (Flow.CALL, Flow.RETURN) or line.target is Target.REGISTER:
         operands = _TARGET_SYMBOL.sub(r"`(\g<0>)", re.sub(r"(R\d+), ", r"\1 ", operands))
     return " ".join(filter(None, (instruction.get("predicate"), opcode, operands)))

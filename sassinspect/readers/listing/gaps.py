@@ -1,12 +1,12 @@
 """Notices instructions that a listing lacks, as after `grep` or `head`."""
 
-import re
 from dataclasses import dataclass
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.branches import Target, branch_in
 from sassinspect.model.code import Body
+from sassinspect.readers.listing.lines import is_local
 
-_BRANCH = re.compile(r"(?:@\S+ +)?(?:BRA|BSSY|CALL\.REL)\b.*(?: (0x[0-9a-f]+)|`\((\.L[\w.]+|LBB\d+)\))$")
 _NARROW_BYTES = 8
 
 
@@ -54,7 +54,6 @@ def _lie_apart(start: int, end: int, instructions: int, arch: str | None) -> boo
 
 def branches_past_end(body: Body) -> bool:
     texts = body.texts or ()
-    branches = filter(None, (_BRANCH.match(text) for _, text in texts))
-    return any(
-        int(each[1], 16) > texts[-1][0] if each[1] else each[2] not in body.labels for each in branches
-    )
+    branches = [line for _, text in texts if (line := branch_in(text)).target is Target.RELATIVE]
+    labels = {line.symbol for line in branches if line.symbol and is_local(line.symbol)}
+    return not labels <= body.labels.keys() or any((line.offset or 0) > texts[-1][0] for line in branches)

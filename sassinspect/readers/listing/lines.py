@@ -3,8 +3,10 @@
 import re
 from typing import NamedTuple
 
+from sassinspect.isa.nvidia.branches import branch_in
 from sassinspect.isa.nvidia.forms import opcodes
 from sassinspect.isa.nvidia.text import split
+from sassinspect.model.instruction import Control, Flow
 
 _LEAD = re.compile(
     r"""
@@ -22,6 +24,7 @@ _USUAL = re.compile(
     r"/\*([0-9a-f]{4,16})\*/ +((?:@!?U?P\d )?[A-Z][A-Z0-9_]*+(?:\.\w+)*+((?: [-+!~|\w.,\[\]]++)*+)) ?;"
     r"(?: +/\* 0x[0-9a-f]{16} \*/)?"
 )
+_CONTROL = re.compile(r"\[B([-0-5]{6}):R([-0-5]):W([-0-5]):([-Y]):S(\d\d)\]")
 _COMMENT = re.compile(r"/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/|//.*")
 _WORD = re.compile(r"/\* 0x([0-9a-f]{16}) \*/")
 _LABEL = re.compile(r"([\w.$]+|[\w$][^;\"]*\)):")
@@ -40,6 +43,7 @@ class Statement(NamedTuple):
 
     offset: int | None
     text: str  # as printed, with nvdisasm's note on branch targets
+    control: Control | None = None
 
 
 def statement(line: str) -> Statement | None:
@@ -59,7 +63,17 @@ def statement(line: str) -> Statement | None:
             return None
     if "MMA." in parts.operand_text:
         return None  # another instruction, whose line break was lost
-    return Statement(offset, text.strip())
+    return Statement(offset, text.strip(), _control(lead["control"] or ""))
+
+
+def _control(text: str) -> Control | None:
+    """CuAssembler's notation. maxas and Triton look alike and number the scoreboards differently."""
+    if not (fields := _CONTROL.match(text)):
+        return None
+    on_read, on_write = (None if each == "-" else int(each) for each in fields.group(2, 3))
+    return Control(
+        int(fields[5]), fields[4] == "Y", on_write, on_read, tuple(map(int, fields[1].replace("-", "")))
+    )
 
 
 def suspect(line: str) -> bool:
@@ -104,4 +118,5 @@ def architecture(code: str) -> str | None:
 
 def can_end_function(text: str) -> bool:
     """Whether nothing need follow this instruction: it is padding, or control does not pass it."""
-    return text.startswith(("NOP", "BRA", "EXIT", "RET", "BPT"))
+    line = branch_in(text)
+    return text.startswith("NOP") or not (line.conditional or line.flow in (Flow.NEXT, Flow.CALL))

@@ -7,6 +7,8 @@ Two thirds of a listing is spaces, which `re` skips fastest as a repeated litera
 import re
 from typing import NamedTuple
 
+from sassinspect.isa.nvidia.branches import CALLS
+
 _WINDOW_BYTES = 1 << 16
 
 _INDENT = rb"\t?+ *+"
@@ -19,11 +21,11 @@ _LEAD = _INDENT + (
 _OPERANDS = rb"[^;\n/M]*+(?:M(?!MA\.)[^;\n/M]*+)*+"
 # Counting needs only the operands that change a form (`forms.form_of`) or name a callee.
 _KEY = (
-    rb"(?:@!?U?P[\dT]++ ++)?(?:(?:CALL|JCAL)\b%s"
+    rb"(?:@!?U?P[\dT]++ ++)?(?:(?:%s)\b%s"
     rb"|(?:HFMA2|IMAD)[\w.]*+ (?=[^,;\n]++, ++[-|]*+RZ)(?![^;\n]*MMA\.)"
     rb"[^,;\n]++, ++[-|]*+RZ[^,;\n]*+, ++[-|]*+RZ[^,;\n]*+,"
     rb"|[A-Z][A-Z0-9_]*+(?:\.\w++)*(?=[ ;]))"
-) % _OPERANDS
+) % ("|".join(CALLS).encode(), _OPERANDS)
 _WORD = rb"/\* 0x([0-9a-f]{16}) \*/"
 _INSTRUCTION = rb"%s(%s)(%s); *+(?:%s)?%s(?:%s%s%s)?" % (
     _LEAD,

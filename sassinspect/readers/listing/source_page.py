@@ -11,8 +11,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sassinspect.errors import InputError
+from sassinspect.isa.nvidia.branches import Target, branch_in
 from sassinspect.isa.nvidia.text import split
 from sassinspect.model.code import Body, Code, Function, SourceLine
+from sassinspect.model.instruction import Flow
 from sassinspect.model.launch import Detail, InstructionCounts, Launch
 from sassinspect.model.program import Program
 from sassinspect.readers import encoding
@@ -26,7 +28,6 @@ from sassinspect.readers.source import Request, Source
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
 _ABSOLUTE = re.compile(r"(?:`\([^)`]*\) )?0x([0-9a-f]+)$")
-_NAMES_CODE = re.compile(r"(?:@\S+ )?(?:BRA|BSSY|CALL|RET|JMP|LEPC|WARPSYNC|SSY|PBK|PCNT|PRET|CAL|JCAL)\b")
 _TITLES = ("filepath", "filename", "kernelname", "functionname")
 _COUNTS = {
     "instructionsexecuted": "executed",
@@ -183,11 +184,12 @@ def _function(table: _Table, entries: dict[int, str]) -> Listed:
 
 def _rebased(text: str, base: int, last: int, entries: dict[int, str]) -> str:
     """The instruction with its absolute target as an offset in the function, or as the callee's name."""
-    match = _ABSOLUTE.search(text) if _NAMES_CODE.match(text) else None
+    line = branch_in(text)
+    match = _ABSOLUTE.search(text) if line.address else None
     if not match:
         return text
     target, start = int(match[1], 16), text[: match.start()]
-    if "CALL.ABS" in text or "JCAL" in text:
+    if line.flow is Flow.CALL and line.target is Target.ABSOLUTE:
         for address, name in entries.items():
             # Nsight Compute prints some relocated targets shifted by a byte, with other bits above them.
             if target == address or (target >> 8) & 0xFFFFFFFF == address & 0xFFFFFFFF:

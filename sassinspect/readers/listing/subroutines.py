@@ -1,19 +1,17 @@
 """Finds where a section's subroutines start, for `nvdisasm -json`, which names them only in calls."""
 
-import re
 from collections.abc import Sequence
 from itertools import accumulate
 
-_CALL = re.compile(r"(?:@\S+ )?CALL?\b.* `\((\$[^`]+)\)$")
-_BRANCH = re.compile(r"(?:@\S+ )?(?:BRA|BSSY|CALL\.REL|SSY|PBK|PCNT|PRET)\b.* (0x[0-9a-f]+)$")
-_NO_FALL_THROUGH = re.compile(r"EXIT|SYNC|BRK|CONT|(?:RET|BPT\.TRAP)\b.*|BRXU? .*|BRA 0x\w+")
-_RETURN = re.compile(r"(?:@\S+ )?RET\b")
+from sassinspect.isa.nvidia.branches import Target, branch_in
+from sassinspect.model.instruction import Flow
 
 Texts = Sequence[tuple[int, str]]
 
 
 def called_symbols(texts: Texts) -> set[str]:
-    return {match[1] for _, text in texts if "$" in text and (match := _CALL.match(text))}
+    lines = (branch_in(text) for _, text in texts if "($" in text)
+    return {line.symbol for line in lines if line.flow is Flow.CALL and line.symbol}
 
 
 def place(texts: Texts, symbols: set[str]) -> dict[str, int]:
@@ -23,7 +21,7 @@ def place(texts: Texts, symbols: set[str]) -> dict[str, int]:
     pieces = _pieces(texts)[1:]
     if len(pieces) != len(symbols):
         # The cases of a jump table that the text lacks are pieces too.
-        pieces = [piece for piece in pieces if any(_RETURN.match(text) for _, text in piece)]
+        pieces = [piece for piece in pieces if any(branch_in(text).flow is Flow.RETURN for _, text in piece)]
     if len(pieces) != len(symbols):
         return {}
     # ptxas lays subroutines out in the order of their own names, as in $kernel$name and $__internal_7_$name.
@@ -37,10 +35,10 @@ def _pieces(texts: Texts) -> list[Texts]:
     crossings = [0] * (len(texts) + 1)  # as differences
     filler = set()
     for index, (_, text) in enumerate(texts):
-        target = None
-        if match := _BRANCH.match(text):
+        target, line = None, branch_in(text)
+        if line.target is Target.RELATIVE and line.flow is not Flow.RETURN and line.offset is not None:
             # A target may name the control word before an instruction.
-            target = position.get(int(match[1], 16), position.get(int(match[1], 16) + 8))
+            target = position.get(line.offset, position.get(line.offset + 8))
         if target == index or text == "NOP":
             filler.add(index)
         elif target is not None:
@@ -52,5 +50,5 @@ def _pieces(texts: Texts) -> list[Texts]:
         if index not in filler:
             if not falls_in and not crossed:
                 starts.append(index)
-            falls_in = not _NO_FALL_THROUGH.fullmatch(text)
+            falls_in = (line := branch_in(text)).conditional or line.flow in (Flow.NEXT, Flow.CALL)
     return [texts[start:stop] for start, stop in zip(starts, [*starts[1:], len(texts)], strict=True)]

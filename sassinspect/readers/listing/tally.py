@@ -1,6 +1,5 @@
 """Adds up one function's instructions as they stream past, and links the functions of one cubin."""
 
-import re
 from array import array
 from binascii import unhexlify
 from collections import Counter
@@ -11,10 +10,11 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64
 
+from sassinspect.isa.nvidia.branches import Target, branch_in
 from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
 from sassinspect.isa.nvidia.text import split
 from sassinspect.model.code import Body, Census, Code, Function
-from sassinspect.model.instruction import Form
+from sassinspect.model.instruction import Flow, Form
 from sassinspect.readers.linking import link
 from sassinspect.readers.listing.lines import is_local
 
@@ -23,7 +23,6 @@ UNREADABLE = "unknown"
 
 #: Stands for a relocated callee. It may be undefined, so it has a name that no function has.
 _UNNAMED = "(relocated)"
-_SYMBOL = re.compile(r"`\(([^`]+)\)")
 
 
 class _Meaning(NamedTuple):
@@ -151,14 +150,11 @@ def _meaning(key: bytes) -> _Meaning:
     form = form_of(parts.opcode, parts.modifiers, parts.operand_text)
     if form.indirect_call:
         return _Meaning(form, calls_out=True)
-    if parts.opcode in ("CALL", "JCAL"):
-        if symbol := _SYMBOL.search(parts.operand_text):
-            return _Meaning(form) if is_local(symbol[1]) else _Meaning(form, calls_out=True, callee=symbol[1])
-        is_absolute = parts.opcode == "JCAL" or "ABS" in parts.modifiers
-        # cuobjdump prints a relocated address as 0x0.
-        return _Meaning(
-            form, calls_out=is_absolute, relocated=is_absolute and parts.operand_text.split()[-1:] == ["0x0"]
-        )
-    return _Meaning(
-        form, parts.guard is not None, returns_out=parts.opcode == "RET" and "ABS" in parts.modifiers
-    )
+    line = branch_in(parts.text)
+    is_absolute = line.target is Target.ABSOLUTE
+    if line.flow is not Flow.CALL or parts.opcode == "CAL":  # which never leaves its section
+        return _Meaning(form, parts.guard is not None, returns_out=line.flow is Flow.RETURN and is_absolute)
+    if line.symbol:
+        return _Meaning(form) if is_local(line.symbol) else _Meaning(form, calls_out=True, callee=line.symbol)
+    # cuobjdump prints a relocated address as 0x0.
+    return _Meaning(form, calls_out=is_absolute, relocated=is_absolute and line.offset == 0)

@@ -3,7 +3,8 @@
 import html
 from collections.abc import Iterable, Iterator, Sequence
 
-from sassinspect.analysis.heat import LEVELS, Basis, Heat, Summary
+from sassinspect.analysis.function import Heat
+from sassinspect.analysis.heat import LEVELS, Basis, Summary
 from sassinspect.model.instruction import Class, Flow, Instruction
 from sassinspect.phrases import counted, percent
 from sassinspect.render import captions, styles

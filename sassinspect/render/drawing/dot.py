@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.heat import Heat
+from sassinspect.analysis.function import Heat
 from sassinspect.analysis.loops import Loop
 from sassinspect.phrases import percent
 from sassinspect.render import captions, styles
@@ -169,12 +169,12 @@ def _link_attributes(heat: Heat, link: Link) -> str:
     if link.call:
         return f'class="call", style=dotted, arrowhead=open, label=<{text(" call", styles.MUTED, size=9)}>'
     graph = heat.graph
-    conditions = {graph.condition(graph.blocks[source], target) for source, target in link.edges}
+    conditions = {graph.cfg.edges[source, target]["condition"] for source, target in link.edges}
     condition = next(iter(conditions)) if len(conditions) == 1 else None
     kind = _link_kind(heat, link)
     colour, style = _LINK_STYLES[kind]
     ends = [(graph.blocks[source], graph.blocks[target]) for source, target in link.edges]
-    falls = any(source.stop == target.start and len(source.successors) <= 2 for source, target in ends)
+    falls = any(source.stop == target.start and len(graph.successors(source)) <= 2 for source, target in ends)
     attributes = [f'class="{kind}"', f'color="{colour.light}"', style, "weight=4" if falls else ""]
 
     words = f"@{condition}" if condition else ""
@@ -194,9 +194,11 @@ def _link_kind(heat: Heat, link: Link) -> str:
     for source, target in link.edges:
         if source in heat.skipping and heat.edges.get((source, target)) != 0:
             return "skip"
-        if source in heat.skipping and never and len(graph.blocks[source].successors) <= 2:
+        if source in heat.skipping and never and len(graph.cfg.succ[source]) <= 2:
             return "avoided"
     if never:
         return "dead"
     loop = graph.loop_at(link.target)
-    return "back" if loop and loop.header == link.target and heat.holds(loop, link.source) else "forward"
+    return (
+        "back" if loop and loop.header == link.target and heat.graph.holds(loop, link.source) else "forward"
+    )

@@ -21,7 +21,7 @@ def given_outline(given: DotFunction, found: Annotated) -> Outline:
     for edge in given.edges:
         source, target = nodes[edge.source], nodes[edge.target]
         origin = graph.block_at(graph.instructions[positions[own.position(edge.origin)]].offset).first
-        leaving = [first for first in source.blocks if target.first in graph.blocks[first].successors]
+        leaving = [first for first in source.blocks if target.first in graph.cfg.succ[first]]
         # A node may branch to one target twice. A label may also part two nodes inside one block.
         chosen = [first for first in leaving if first >= origin][:1] or leaving[-1:]
         links.append(Link(source.first, target.first, tuple((first, target.first) for first in chosen)))

@@ -6,7 +6,8 @@ from itertools import count, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from sassinspect.analysis.heat import Basis, Heat, Summary, combined
+from sassinspect.analysis.function import Heat
+from sassinspect.analysis.heat import Basis, Summary, combined
 from sassinspect.analysis.loops import Loop
 
 #: About as many nodes as can be read on one screen.
@@ -56,7 +57,7 @@ def _links(heat: Heat, nodes: Sequence[Node]) -> list[Link]:
     owners = {first: node for node in nodes for first in node.blocks}
     edges: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for first, node in owners.items():
-        for target in graph.blocks[first].successors:
+        for target in graph.cfg.succ[first]:
             if target in owners and (owners[target] is not node or node.span):
                 edges.setdefault((node.first, owners[target].first), []).append((first, target))
     calls = dict.fromkeys(

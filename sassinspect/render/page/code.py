@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING
 
+from sassinspect.analysis.function import Heat, hottest_block, hottest_loop
 from sassinspect.analysis.graph import Block, Call, Graph
-from sassinspect.analysis.heat import Basis, Heat, hottest_block, hottest_loop
+from sassinspect.analysis.heat import Basis
 from sassinspect.analysis.loops import Loop
 from sassinspect.isa import instruction_set
 from sassinspect.model.instruction import Class
@@ -82,15 +83,15 @@ def _part(heats: Sequence[Heat], number: int, picture: Picture) -> Json:
 def _block(heat: Heat, block: Block, number: int) -> Json:
     graph = heat.graph
     loop = graph.loop_at(block.first)
-    sources = (graph.blocks[source] for source in graph.predecessors[block.first])
+    sources = graph.predecessors(block)
     jumps = {
         target: _jump_kind(heat, block, target)
-        for target in block.successors
+        for target in graph.successors(block)
         if graph.blocks[target].start != block.stop
     }
     remark = None
     if block.first in heat.skipping:
-        falls_past = set(jumps.values()) == {"dead"} and len(block.successors) > 1
+        falls_past = set(jumps.values()) == {"dead"} and len(graph.successors(block)) > 1
         remark = "never taken: it leads to the matrix code" if falls_past else "skips the matrix code"
     return {
         "stop": block.stop,
@@ -110,7 +111,7 @@ def _jump_kind(heat: Heat, block: Block, target: int) -> str:
     if block.first in heat.skipping:
         return "skip"
     loop = heat.graph.loop_at(target)
-    return "back" if loop and loop.header == target and heat.holds(loop, block.first) else "branch"
+    return "back" if loop and loop.header == target and heat.graph.holds(loop, block.first) else "branch"
 
 
 def _loop_heading(heat: Heat, loop: Loop) -> str:

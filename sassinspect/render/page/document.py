@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from sassinspect import processes
-from sassinspect.analysis.heat import kernel_heat
+from sassinspect.analysis.function import kernel_heat
 from sassinspect.diagnosis.explanation import Explanation
 from sassinspect.isa import instruction_set
 from sassinspect.model.kernel import Kernel

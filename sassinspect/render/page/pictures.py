@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.heat import Heat, combined
+from sassinspect.analysis.function import Heat
+from sassinspect.analysis.heat import combined
 from sassinspect.errors import ToolError
 from sassinspect.phrases import counted
 from sassinspect.render.drawing import Figure, Panel, draw, render

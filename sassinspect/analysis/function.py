@@ -1,0 +1,205 @@
+"""One decoded function: its graph, what was measured in it, and the values that flow through it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from sassinspect.analysis.counts import NO_COUNTS, counts_of
+from sassinspect.analysis.deciders import skipping_branches
+from sassinspect.analysis.edges import Edge, edge_counts
+from sassinspect.analysis.graph import Block, Graph
+from sassinspect.analysis.heat import LEVELS, Basis, Scale, Summary, combined, known_sum, scale_of
+from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.values import Values
+from sassinspect.isa import instruction_set
+from sassinspect.model.code import Function
+from sassinspect.model.instruction import Class
+from sassinspect.model.kernel import Kernel
+from sassinspect.model.launch import InstructionCounts
+
+# libcu++'s barrier wait, with its clock and back-off, is a loop of 24 instructions.
+_LONGEST_WAIT = 40
+_WORK = {Class.TENSOR, Class.FP16, Class.FP32, Class.FP64, Class.INT8_DOT}
+
+
+@dataclass(frozen=True, eq=False)
+class Heat:
+    """Each fact is worked out when it is first asked for. Positions index `graph.instructions`."""
+
+    graph: Graph
+    counts: InstructionCounts
+    scale: Scale
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self.graph)
+
+    @cached_property
+    def matrix_positions(self) -> list[int]:
+        return [at for at, instruction in enumerate(self.graph.instructions) if instruction.form.matrix]
+
+    def ran(self, position: int) -> bool:
+        """Whether an instruction may have run: true unless the profile shows that it did not."""
+        return self.counts.executed is None or bool(self.counts.executed[position])
+
+    def of_range(self, start: int, stop: int) -> Summary:
+        """The summary of `graph.instructions[start:stop]`."""
+        instructions = self.graph.instructions[start:stop]
+        classes = Counter(each.form.class_ for each in instructions)
+        executed, samples = self.counts.executed, self.counts.samples
+        loop = self.graph.loop_at(instructions[0].offset) if instructions else None
+        return Summary(
+            len(instructions),
+            classes,
+            Counter(each.form.name for each in instructions if each.form.matrix),
+            None if executed is None else int(executed[start:stop].sum()),
+            None if samples is None else int(samples[start:stop].sum()),
+            loop.depth - (loop in self.waits) if loop else 0,
+        )
+
+    @cached_property
+    def blocks(self) -> Mapping[int, Summary]:
+        return {first: self.of_range(block.start, block.stop) for first, block in self.graph.blocks.items()}
+
+    @cached_property
+    def loops(self) -> Mapping[Loop, Summary]:
+        """The summary of each loop with the loops inside it, but without what it calls."""
+        summaries: dict[Loop, Summary] = {}
+        for loop in reversed(self.graph.loops):
+            own = (self.blocks[first] for first in loop.own_blocks)
+            summaries[loop] = combined([*own, *(summaries[child] for child in loop.children)])
+        return summaries
+
+    @cached_property
+    def routines(self) -> Mapping[int, Summary]:
+        """The summary of each routine, by its entry."""
+        parts: dict[int, list[Summary]] = {routine.entry: [] for routine in self.graph.routines}
+        for first, summary in self.blocks.items():
+            parts[self.graph.routine_at(first).entry].append(summary)
+        return {entry: combined(summaries) for entry, summaries in parts.items()}
+
+    def own(self, place: Loop | int) -> Summary:
+        """A loop, or the routine with this entry, without the loops inside it."""
+        blocks = place.own_blocks if isinstance(place, Loop) else self._outside_loops.get(place, [])
+        return combined(self.blocks[first] for first in blocks)
+
+    @cached_property
+    def _outside_loops(self) -> Mapping[int, list[int]]:
+        blocks: dict[int, list[int]] = {}
+        for first in self.graph.blocks:
+            if not self.graph.loop_at(first):
+                blocks.setdefault(self.graph.routine_at(first).entry, []).append(first)
+        return blocks
+
+    @cached_property
+    def waits(self) -> frozenset[Loop]:
+        """The tiny loops that only spin on a barrier, or sleep between tries."""
+        return frozenset(loop for loop in self.graph.loops if not loop.children and self._spins(loop))
+
+    def _spins(self, loop: Loop) -> bool:
+        blocks = [self.graph.blocks[first] for first in loop.own_blocks]
+        if sum(block.stop - block.start for block in blocks) > _LONGEST_WAIT:
+            return False
+        body = [each for block in blocks for each in self.graph.instructions[block.start : block.stop]]
+        if any(each.form.class_ in _WORK for each in body):
+            return False
+        return any(effect.polls for effect in instruction_set(self.graph.function.arch).effects(body))
+
+    @cached_property
+    def edges(self) -> Mapping[Edge, int]:
+        return edge_counts(self.graph, self.counts)
+
+    @cached_property
+    def skipping(self) -> frozenset[int]:
+        """Where no matrix instruction ran, the blocks whose branches are the cause."""
+        graph, executed, matrix = self.graph, self.counts.executed, self.matrix_positions
+        if executed is None or executed[matrix].any():
+            return frozenset()
+        branches = skipping_branches(graph, self.counts, matrix)
+        return frozenset(graph.block_of(at).first for at in branches)
+
+    def runs(self, offset: int) -> int | None:
+        """How often warps executed the instruction at an offset."""
+        executed = self.counts.executed
+        return None if executed is None else int(executed[self.graph.position(offset)])
+
+    def trips(self, loop: Loop) -> float | None:
+        """How often a warp passes the header each time that it enters the loop, on average."""
+        runs = self.runs(loop.header)
+        if not runs or loop.irreducible:
+            return None
+        entries: list[int | None] = []
+        repeats: list[int | None] = []
+        for source in self.graph.cfg.predecessors(loop.header):
+            (repeats if self.graph.holds(loop, source) else entries).append(
+                self.edges.get((source, loop.header))
+            )
+        if entries and None not in entries:
+            entered = known_sum(entries)
+        else:
+            entered = None if None in repeats else runs - (known_sum(repeats) or 0)
+        return max(runs / entered, 1) if entered and entered > 0 else None
+
+    def sample_share(self, summary: Summary) -> float | None:
+        return _share(summary.samples, self.scale.samples)
+
+    def executed_share(self, summary: Summary) -> float | None:
+        return _share(summary.executed, self.scale.executed)
+
+    def share(self, summary: Summary) -> float | None:
+        """Its share of the kernel, by the best measure that there is. None where heat goes by nesting."""
+        by_samples = self.scale.basis is Basis.SAMPLES
+        return self.sample_share(summary) if by_samples else self.executed_share(summary)
+
+    def level(self, summary: Summary) -> int:
+        """Its level of heat, from 0 for cold to `len(LEVELS)`."""
+        if self.scale.basis is Basis.NESTING:
+            return min(summary.depth, len(LEVELS))
+        share = self.share(summary) or 0
+        return sum(share >= least for least in LEVELS)
+
+
+def _share(part: int | None, whole: int | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def heat_of(graph: Graph, counts: InstructionCounts = NO_COUNTS) -> Heat:
+    """The analysis of a function on its own."""
+    return Heat(graph, counts, scale_of([counts]))
+
+
+def kernel_heat(kernel: Kernel, graphs: Mapping[Function, Graph]) -> list[Heat]:
+    """The analyses of the kernel's function and then of each callee, on one scale."""
+    measured = counts_of(kernel.launches)
+    counts = {function: measured.get(function, NO_COUNTS) for function in kernel.functions}
+    scale = scale_of(counts.values())
+    return [Heat(graphs[function], own, scale) for function, own in counts.items()]
+
+
+def hottest_loop(heats: Iterable[Heat]) -> tuple[Heat, Loop] | None:
+    """The loop whose own blocks are hottest. Neither a wait nor a loop that never ran is one."""
+    candidates = (
+        (heat, loop)
+        for heat in heats
+        for loop in heat.graph.loops
+        if loop not in heat.waits and not heat.loops[loop].dead
+    )
+    return max(candidates, key=lambda found: _rank(found[0], found[0].own(found[1])), default=None)
+
+
+def hottest_block(heats: Iterable[Heat]) -> tuple[Heat, Block] | None:
+    """The hottest block outside the waits."""
+    candidates = (
+        (heat, block)
+        for heat in heats
+        for block in heat.graph.blocks.values()
+        if not block.padding and heat.graph.loop_at(block.first) not in heat.waits
+    )
+    return max(candidates, key=lambda found: _rank(found[0], found[0].blocks[found[1].first]), default=None)
+
+
+def _rank(heat: Heat, summary: Summary) -> tuple[float, ...]:
+    """Without measurements, the best guess has matrix instructions, then is deepest, then longest."""
+    measured = heat.share(summary) or 0, summary.executed or 0
+    return *measured, bool(summary.matrix), summary.depth, summary.instructions

@@ -1,0 +1,172 @@
+"""Types an instruction with the lark grammar.
+
+Lark reads about 12,000 lines a second, so it sees each shape of line once: the line with its register
+numbers and literals taken out. An instruction's own numbers are then put back into the shape's operands.
+"""
+
+import re
+from bisect import bisect_left
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from sassinspect import resources
+from sassinspect.isa.nvidia import text as framing
+from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
+from sassinspect.isa.nvidia.registers import widths
+from sassinspect.model.instruction import Control, Form, Instruction, Operand, OperandKind, Predicate
+
+_VARIABLE = re.compile(
+    r"(?=[\da-f])((?:(?<=[^\w.][RP])|(?<=[^\w.]U[RP])|(?<=L_x_))\d+|(?<=[^\w.]0x)[\da-f]+"
+    r"|(?<![\w.+])\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]\d+))\b"
+)
+_LONGEST_NUMBER = 100  # digits. No disassembler prints more, and Python refuses to convert thousands
+_TOO_LONG = re.compile(rf"(?<![\da-f])[\da-f]{{{_LONGEST_NUMBER}}}")
+
+
+class _Template(NamedTuple):
+    """An operand of a shape. Its strings are formats over its own numbers."""
+
+    kind: OperandKind
+    text: str
+    registers: tuple[tuple[str, range], ...]  # each with those that it stands for, counted from it
+    value: str | None
+    sign: str
+    suffixes: tuple[str, ...]
+    bank: str | None
+
+
+class _Shape(NamedTuple):
+    guard: Predicate | None  # its name is a format
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[tuple[_Template, slice], ...]  # each with its part of the line's numbers
+    form: Form
+
+
+@cache
+def parser() -> Lark:
+    return Lark(resources.grammar("sass"), start="instruction", parser="lalr", propagate_positions=True)
+
+
+def parse(text: str, offset: int = 0, control: Control | None = None) -> Instruction:
+    """The instruction on a line. One that the grammar cannot read keeps the form that it was counted as."""
+    text = framing.clean(text)
+    pieces = tuple(_VARIABLE.split(text.replace(".reuse", "")))  # a hint for the register cache
+    shape = None if len(text) > _LONGEST_NUMBER and _TOO_LONG.search(text) else _shape(pieces[::2])
+    if shape is None:
+        parts = framing.split(text)
+        form = form_of(parts.opcode, parts.modifiers, parts.operand_text) if parts else UNKNOWN
+        modifiers = parts.modifiers if parts else ()
+        return Instruction(offset, text or form.name, None, form.opcode, modifiers, (), form, control, False)
+    numbers = pieces[1::2]
+    guard = shape.guard and Predicate(shape.guard.name.format(*numbers), shape.guard.negated)
+    operands = tuple([_operand(template, numbers[own]) for template, own in shape.operands])
+    return Instruction(offset, text, guard, shape.opcode, shape.modifiers, operands, shape.form, control)
+
+
+@lru_cache(maxsize=1 << 16)
+def _operand(template: _Template, numbers: tuple[str, ...]) -> Operand:
+    registers = []
+    for name, steps in template.registers:
+        first = name.format(*numbers)
+        file = first.rstrip("0123456789")
+        registers += [f"{file}{int(first[len(file) :]) + step}" for step in steps]
+    value, bank = (each and _number(each.format(*numbers)) for each in (template.value, template.bank))
+    return Operand(
+        template.kind,
+        template.text.format(*numbers),
+        tuple(registers),
+        value
+        if isinstance(value, int if template.kind is not OperandKind.IMMEDIATE else int | float)
+        else None,
+        template.sign,
+        template.suffixes,
+        bank if isinstance(bank, int) else None,
+    )
+
+
+def _number(text: str) -> int | float | None:
+    """None where the line's numbers do not fit its shape, as "1.2" does not fit "0.5"."""
+    try:
+        return int(text, 16) if "x" in text else float("nan" if "NAN" in text else text)
+    except ValueError:
+        return None
+
+
+class _Line:
+    """A line with "0" for each of its numbers."""
+
+    def __init__(self, fixed: tuple[str, ...]) -> None:
+        self.text = "0".join(fixed)
+        self._holes = [end - 1 for end in accumulate(len(piece) + 1 for piece in fixed[:-1])]
+
+    def numbers_in(self, node: Tree[Token]) -> slice:
+        return slice(*(bisect_left(self._holes, at) for at in (node.meta.start_pos, node.meta.end_pos)))
+
+    def format(self, part: Tree[Token] | Token, within: Tree[Token]) -> str:
+        """The text of a part, with a replacement field for each of the numbers of the node around it."""
+        place = part.meta if isinstance(part, Tree) else part
+        fields = {at: f"{{{index}}}" for index, at in enumerate(self._holes[self.numbers_in(within)])}
+        span = range(place.start_pos or 0, place.end_pos or 0)
+        return "".join(fields.get(at) or self.text[at] * (1 + (self.text[at] in "{}")) for at in span)
+
+
+@lru_cache(maxsize=1 << 14)
+def _shape(fixed: tuple[str, ...]) -> _Shape | None:
+    line = _Line(fixed)
+    try:
+        tree = parser().parse(line.text)
+    except UnexpectedInput:
+        return None
+    opcode, *modifiers = (token.lstrip(".") for token in _tokens(tree, "OPCODE", "MODIFIER"))
+    nodes = _trees(tree)
+    guard = None
+    if nodes and nodes[0].data == "guard":
+        node = nodes.pop(0)
+        guard = Predicate(line.format(node.children[-1], node), bool(_tokens(node, "SIGN")))
+    form = form_of(opcode, tuple(modifiers), line.text[nodes[0].meta.start_pos :] if nodes else "")
+    kinds = tuple(OperandKind[_trees(node)[0].data.upper()] for node in nodes)
+    names = [_tokens(_trees(node)[0], "DESCRIPTOR") for node in nodes]
+    spans = widths(opcode, tuple(modifiers), form, kinds, ["".join(each).rstrip(", ") for each in names])
+    operands = (
+        (_template(*facts, line), line.numbers_in(facts[0]))
+        for facts in zip(nodes, kinds, spans, strict=True)
+    )
+    always = guard in (Predicate("PT"), Predicate("UPT"))
+    return _Shape(None if always else guard, opcode, tuple(modifiers), tuple(operands), form)
+
+
+def _template(node: Tree[Token], kind: OperandKind, span: range, line: _Line) -> _Template:
+    atom = _trees(node)[0]
+    *bases, last = [_trees(address) for address in _trees(atom)] or [[atom]]
+    sign = "".join(dict.fromkeys(_tokens(node, "SIGN", "BAR")))
+    suffixes = [token[1:] for part in (*last, node) for token in _tokens(part, "SUFFIX")]
+    # What stands in the first of two brackets is a 64-bit descriptor.
+    registers = [(token, range(2)) for base in bases for term in base for token in _tokens(term, "REGISTER")]
+    value = "0x0" if kind is OperandKind.CONSTANT else None
+    for term in last:
+        own = {token[1:] for token in _tokens(node if term is atom else term, "SUFFIX")}
+        steps = range(2) if own & {"64", "F32x2"} else range(1) if "U32" in own and term is not atom else span
+        registers += ((token, steps) for token in _tokens(term, "REGISTER", "PREDICATE"))
+        for token in _tokens(term, "NUMBER") if kind is not OperandKind.SPECIAL else ():
+            value = "-" * ("-" in _tokens(node if term is atom else term, "SIGN")) + line.format(token, node)
+    return _Template(
+        kind,
+        line.format(atom, node),
+        tuple((line.format(token, node), steps) for token, steps in registers if token[-1] not in "ZT"),
+        value,
+        sign,
+        tuple(suffixes),
+        line.format(bases[0][0], node) if bases and kind is OperandKind.CONSTANT else None,
+    )
+
+
+def _trees(node: Tree[Token]) -> list[Tree[Token]]:
+    return [child for child in node.children if isinstance(child, Tree)]
+
+
+def _tokens(node: Tree[Token], *types: str) -> list[Token]:
+    return [child for child in node.children if isinstance(child, Token) and child.type in types]
