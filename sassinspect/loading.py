@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sassinspect.diagnosis.survey import Selection, Survey, survey
+from sassinspect.diagnosis.survey import Survey, survey
+from sassinspect.match.selection import Selection
 from sassinspect.model.program import Program
 from sassinspect.readers.detect import read_path, read_source
 from sassinspect.readers.source import Request, Source

@@ -59,15 +59,6 @@ def shorten(names: Iterable[str], width: int) -> dict[str, str]:
     return short
 
 
-def arch_name(text: str | int | None) -> str | None:
-    """People also write "90", "9.0" and "SM90"."""
-    if text is None:
-        return None
-    text = str(text)  # Python's callers write 90 too
-    number = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d[af]?)", text.lower())
-    return f"sm_{number[1]}{number[2]}" if number else text.lower()
-
-
 def _collisions(names: dict[str, str]) -> list[list[str]]:
     groups = defaultdict(list)
     for key, name in names.items():

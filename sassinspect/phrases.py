@@ -1,6 +1,6 @@
 """Numbers and lists as they stand in a sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 
 def counted(number: int, noun: str) -> str:
@@ -10,10 +10,16 @@ def counted(number: int, noun: str) -> str:
 
 def listed(words: Iterable[str], most: int | None = None, conjunction: str = "and") -> str:
     """As in "a, b and c", or with `most` 2, "a, b and 5 more"."""
-    items = list(dict.fromkeys(words))
-    if most is not None and len(items) > most + 1:
-        items = [*items[:most], f"{len(items) - most:,} more"]
-    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
+    return "".join(map(str, list_parts(words, most, conjunction)))
+
+
+def list_parts(items: Iterable[Hashable], most: int | None = None, conjunction: str = "and") -> list[object]:
+    """The distinct items, and between them the words that `listed` puts there."""
+    shown = list(dict.fromkeys(items))
+    if most is not None and len(shown) > most + 1:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    separators = [", "] * (len(shown) - 1) + [f" {conjunction} "]
+    return [part for pair in zip(separators, shown, strict=False) for part in pair][1:]
 
 
 def number(value: float) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sassinspect.isa.nvidia import nvdisasm, text
 from sassinspect.isa.nvidia.arch import WORD_BYTES
-from sassinspect.isa.nvidia.forms import essence, form_of
+from sassinspect.isa.nvidia.forms import OPERAND_RULES, form_of, opcodes
 
 KEYS = 1 << 13
 OTHER = 0x2A  # stands for every value of an operand byte that is not tried by itself
@@ -95,6 +95,20 @@ def ask(words: Iterable[int], arch: str) -> dict[int, str | None]:
                 raise SystemExit(f"nvdisasm failed on {arch}: {done.stderr[:500]}")
             legal = [word for index, word in enumerate(legal) if index not in illegal]
     return {}
+
+
+def essence(opcode: str, modifiers: tuple[str, ...], operand_text: str) -> str:
+    """The shortest instruction text that has the same form. The census tables hold these."""
+    known = opcodes()
+    by_operands = opcode in OPERAND_RULES and OPERAND_RULES[opcode].match(operand_text)
+    if by_operands and opcode == "IMAD":
+        return form_of(opcode, modifiers, operand_text).name
+    if not form_of(opcode, modifiers).matrix:
+        modifiers = tuple(modifier for modifier in modifiers if f"{opcode}.{modifier}" in known)
+    mnemonic = ".".join((opcode, *modifiers))
+    if by_operands:
+        return f"{mnemonic} R0" if opcode == "CALL" else f"{mnemonic} R0, RZ, RZ, R0"
+    return mnemonic
 
 
 def _essence(line: str) -> str | None:

@@ -8,10 +8,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from sassinspect.isa.nvidia import glossary
-from sassinspect.isa.nvidia.chips import Architecture, architectures
-from sassinspect.isa.nvidia.coverage import coverage, parse
 from sassinspect.model.launch import Device
+from sassinspect.profilers.ncu import glossary
+from sassinspect.profilers.ncu.chips import Architecture, architectures, read_table
+from sassinspect.profilers.ncu.coverage import coverage, parse
 
 TENSOR_COUNTER = re.compile(r"(inst_executed_)?pipe_(tensor|tc)(?!.*_pred_)|ops_path_tensor")
 NAMED_OPCODE = re.compile(r"HFMA2\.MMA|\b(?:UTC)?[HIBDQO]G?MMA\b")
@@ -44,7 +44,7 @@ def counter_faults(entry: Architecture, offered: dict[str, str]) -> Iterator[str
 
 
 def successor_faults(entry: Architecture, offered: dict[str, str]) -> Iterator[str]:
-    for old in glossary.legacy_names():
+    for old in read_table("glossary")["legacy"]:
         for metric in glossary.explain_metric(old, Device(arch=f"sm_{entry.numbers[0]}")).collect:
             if metric.partition(".")[0] not in offered:
                 yield f"{metric}, the successor of {old}, is absent"

@@ -7,6 +7,7 @@ import zipfile
 import lz4.block
 import zstandard
 
+from sassinspect.model.arch import Arch
 from sassinspect.readers import binary
 from sassinspect.readers.source import Request, Source
 from tests.paths import CORPORA
@@ -79,6 +80,6 @@ def engine(*parts):
 
 def read(data, arch=None):
     """The program and the warnings."""
-    request = Request(arch)
+    request = Request(Arch.typed(arch))
     assert binary.recognises(memoryview(data))
     return binary.read(Source("input", memoryview(data)), request), request.warnings

@@ -1,13 +1,17 @@
 """Builds a profile from a few lines of SASS, each with its executions and its stalls."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sassinspect.diagnosis.explanation import explain
-from sassinspect.diagnosis.survey import Selection, survey
+from sassinspect.diagnosis.survey import survey
 from sassinspect.loading import load
+from sassinspect.match.selection import Selection
 from sassinspect.model.launch import Detail, Device, InstructionCounts, Launch
 from sassinspect.model.program import Program
 from sassinspect.readers.source import Source
+from sassinspect.render.words import Words
 
 H100 = Device("NVIDIA H100", "sm_90", 132)
 PIPE = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
@@ -47,3 +51,23 @@ def explained(*launches):
 
 def explained_code(lines):
     return explain(survey([Program("input", "listing", codes=(code_of(lines),))], Selection(), []))
+
+
+class Said(NamedTuple):
+    """A finding in words."""
+
+    message: str
+    advice: str | None
+    evidence: tuple
+    command: str | None
+    stake: object
+
+
+def said(explanation):
+    """The findings of the first kernel, by code."""
+    kernel, findings = next(iter(explanation.kernels.items()))
+    words = Words(kernel)
+    return {
+        each.code: Said(words.say(each.facts), words.advice(each), each.evidence, each.command, each.stake)
+        for each in findings
+    }

@@ -10,10 +10,10 @@ import zlib
 import pytest
 import zstandard
 
-from sassinspect.diagnosis.survey import Selection
 from sassinspect.errors import InputError
 from sassinspect.isa.amd import objdump
 from sassinspect.loading import load
+from sassinspect.match.selection import Selection
 from sassinspect.model.instruction import Flow
 from sassinspect.readers import elf
 from sassinspect.readers.amd import code_object

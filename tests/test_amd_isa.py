@@ -11,6 +11,7 @@ from sassinspect.isa.amd.sizes import size_of
 from sassinspect.isa.amd.targets import major_version, preference
 from sassinspect.model.instruction import Action, Class, OperandKind
 from sassinspect.model.launch import Device
+from sassinspect.profilers import profiler
 from tests.amd import AMD, BUILDS, assembly, graphs, read, survey_of, text_of
 from tests.commands import codes, document
 
@@ -182,7 +183,7 @@ def test_kind_of_work(arch):
     ],
 )
 def test_rates_give_the_peaks_of_the_data_sheets(arch, units, megahertz, number_type, teraflops):
-    rate = instruction_set(arch).chip(Device(arch=arch)).rates[number_type]
+    rate = profiler(arch).chip(Device(arch=arch)).rates[number_type]
     assert rate * units * megahertz / 1e6 == pytest.approx(teraflops, rel=1e-3)
 
 

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from sassinspect.analysis.counter_guide import guide_for_arch
 from sassinspect.cli import cli
 from sassinspect.errors import NoMatchError
-from sassinspect.isa import instruction_set
 from sassinspect.model.launch import Device
+from sassinspect.profilers import profiler
 from tests.commands import on_terminal
 from tests.paths import CORPORA
 
@@ -17,7 +17,7 @@ TENSOR = "sm__inst_executed_pipe_tensor"
 
 
 def explain(name, arch=None):
-    return instruction_set(arch).explain_metric(name, Device(arch=arch))
+    return profiler(arch).explain_metric(name, Device(arch=arch))
 
 
 def test_an_architecture_lists_what_each_counter_sees():
@@ -123,7 +123,5 @@ def test_a_metrics_name_is_never_split():
 
 @pytest.mark.parametrize("arch", [None, "sm_90"])
 def test_a_counter_that_hopper_lacks_has_an_equivalent(arch):
-    found = instruction_set(arch).explain_metric(
-        "sm__ops_path_tensor_src_fp16_dst_fp32.sum", Device(arch=arch)
-    )
+    found = profiler(arch).explain_metric("sm__ops_path_tensor_src_fp16_dst_fp32.sum", Device(arch=arch))
     assert "On sm_90 the nearest is sm__ops_path_tensor_src_fp16 (fp16)." in found.notes

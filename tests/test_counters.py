@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from sassinspect.isa.nvidia import chips, counters
 from sassinspect.isa.nvidia.forms import form_of
 from sassinspect.model.launch import Device, Launch
+from sassinspect.profilers.ncu import chips, counters
 from tests.paths import CORPORA, SHARED, needs_shared
 
 H100 = Device("NVIDIA H100", "sm_90", 132)

@@ -84,7 +84,7 @@ def test_relocated_calls_are_followed(arch):
 )
 def test_unresolved_calls(file, kernel, unresolved, may_call_matrix):
     code = opened(file).code(kernel)
-    assert (code.unresolved_calls, code.may_call_matrix) == (unresolved, may_call_matrix)
+    assert (code.unresolved_calls, code.may_hide_matrix) == (unresolved, may_call_matrix)
 
 
 def test_a_device_function_is_listed_only_if_no_kernel_reaches_it():

@@ -1,12 +1,13 @@
 import pytest
 
 from sassinspect.analysis.matrix_loop import Phase
-from sassinspect.diagnosis.loop_words import loop_sentence
 from sassinspect.model.launch import Device
-from sassinspect.render.matrix_loop_json import matrix_loop_json
+from sassinspect.render.explain_json import matrix_loop_json
+from sassinspect.render.words import plain
+from sassinspect.render.words.kernels import summary
 from tests.commands import codes, document, entry_of
 from tests.paths import CORPORA, SHARED, needs_shared
-from tests.profiles import DRAM, H100, HMMA, PIPE, explained, explained_code, launch_of
+from tests.profiles import DRAM, H100, HMMA, PIPE, explained, explained_code, launch_of, said
 
 FOUR = {"small-launch", "operand-bound", "stalled-loop", "outside-matrix-loop"}
 HGMMA = "HGMMA.64x128x16.F32.BF16 R24, gdesc[UR12], R24, gsb0"
@@ -31,11 +32,16 @@ def through_registers(**outside):
 
 
 def found(explanation):
-    return {each.code: each for each in next(iter(explanation.kernels.values())) if each.code in FOUR}
+    return {code: each for code, each in said(explanation).items() if code in FOUR}
 
 
 def facts(explanation):
-    return matrix_loop_json(next(iter(explanation.efficiency.values())))
+    kernel, efficiency = next(iter(explanation.efficiency.items()))
+    return efficiency.loop and matrix_loop_json(kernel, efficiency.loop)
+
+
+def loop_sentence(explanation):
+    return plain(summary(*next(iter(explanation.efficiency.items())), None))
 
 
 def offsets(finding):
@@ -159,13 +165,13 @@ def test_each_operand_may_have_its_own_producer():
 def test_a_load_that_rarely_runs_is_not_said_to_feed_the_loop():
     lines = loop("@P1 BRA {on}", "LDS R20, [R0]", "on: LDSM.16.M88.4 R8, [R0]", HMMA)
     explanation = explained(launch_of(lines, runs=[100, *[100_000] * 2, 100, *[100_000] * 3, 100, 100]))
-    assert loop_sentence(*explanation.efficiency.values()).endswith("loads with 1 LDSM (ldmatrix, 128-bit).")
+    assert loop_sentence(explanation).endswith("loads with 1 LDSM (ldmatrix, 128-bit).")
 
 
 def test_multiplies_outside_the_loop_are_named_with_it():
     lines = [*through_registers()[:-2], (HMMA, {"wait": 500}), "EXIT"]
     explanation = explained(launch_of(lines, runs=[*[100_000] * 9, 100, 100]))
-    assert "with multiplies outside it" in loop_sentence(*explanation.efficiency.values())
+    assert "with multiplies outside it" in loop_sentence(explanation)
     assert "with the multiplies outside it, stalls" in found(explanation)["stalled-loop"].message
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
+from sassinspect.analysis.evidence import COUNTS, evidence_of
 from sassinspect.analysis.graph import graphs_of
-from sassinspect.analysis.matrix_counts import matrix_counts
 from sassinspect.loading import load
 from tests.commands import codes, document, entry_of
 from tests.paths import CORPORA, SHARED, needs_shared
@@ -50,10 +50,12 @@ def test_report(path, expected):
     launches = load([str(path)]).programs[0].launches
     assert [launch.name for launch in launches] == [each["name"] for each in expected["launches"]]
     for launch, each in zip(launches, expected["launches"], strict=True):
-        counts = matrix_counts(launch)
-        assert (counts is None) == (each["executed"] is None)
-        if counts:
-            assert (counts.executed, counts.threads) == (
+        evidence = evidence_of(launch)
+        if each["executed"] is None:
+            assert evidence.basis not in COUNTS
+        else:
+            # A matrix instruction works in all 32 lanes or in none.
+            assert (evidence.issued_forms, {name: 32 * n for name, n in evidence.working_forms.items()}) == (
                 +Counter(each["executed"]),
                 +Counter(each["threads"]),
             )

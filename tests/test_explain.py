@@ -6,11 +6,13 @@ import pytest
 
 from sassinspect.diagnosis.explanation import explain
 from sassinspect.diagnosis.myelin_names import operations
-from sassinspect.diagnosis.survey import Selection, survey
+from sassinspect.diagnosis.survey import survey
 from sassinspect.loading import load
+from sassinspect.match.selection import Selection
 from sassinspect.model.launch import Device
 from tests.commands import codes, document, entry_of, on_terminal, run
 from tests.paths import CORPORA, SHARED, needs_shared
+from tests.profiles import said
 
 REPORTS, CUBINS = CORPORA / "reports", CORPORA / "cubins"
 WORK = {"data-movement", "elementwise", "reduction", "fma-product", "int8-dot-product", "multiply-reduce"}
@@ -34,8 +36,7 @@ def changed(name, launch, **changes):
     program = load([str(REPORTS / f"{name}.ncu-rep")]).programs[0]
     launches = (dataclasses.replace(program.launches[launch], **changes),)
     found = survey([dataclasses.replace(program, launches=launches)], Selection(), [])
-    ((kernel, findings),) = explain(found).kernels.items()
-    return kernel, {each.code: each for each in findings}
+    return found.kernels[0], said(explain(found))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def read_listing(part):
 def summary(code):
     return (
         code.unresolved_calls,
-        code.may_call_matrix,
+        code.may_hide_matrix,
         {
             each.name: (
                 each.arch,

@@ -6,8 +6,9 @@ import pytest
 
 from sassinspect.isa.nvidia import text
 from sassinspect.isa.nvidia.census_table import ASK, FOLDER
-from sassinspect.isa.nvidia.forms import UNKNOWN, essence, form_of
+from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
 from sassinspect.model.instruction import Class, Matrix
+from scripts.census_probe import essence
 from tests.paths import SHARED, needs_shared
 
 

@@ -13,7 +13,9 @@ from tests.paths import CORPORA, ROOT
 LAYERS = [
     "model",
     "isa",
+    "profilers",
     "readers",
+    "match",
     "analysis",
     "diagnosis",
     "loading",

@@ -117,7 +117,7 @@ def test_calls_are_linked_as_in_the_cubin():
             code.function.name: (
                 {each.name for each in code.callees},
                 code.unresolved_calls,
-                code.may_call_matrix,
+                code.may_hide_matrix,
             )
             for code in program.codes
         }
@@ -218,7 +218,7 @@ def test_a_line_that_might_be_an_instruction_is_unknown(line):
 
 def test_a_listing_that_is_cut_off_rules_nothing_out():
     program, warnings = read_text(plain, HEADER + "/*0000*/ MOV R1, R2 ;\n")
-    assert program.codes[0].may_call_matrix
+    assert program.codes[0].may_hide_matrix
     assert warnings == ["input: the listing of k stops before the function ends"]
 
 

@@ -9,7 +9,7 @@ import shutil
 from sassinspect.analysis.graph import graphs_of
 from sassinspect.errors import ToolError
 from sassinspect.loading import load
-from sassinspect.model.kernel import Finding, Location
+from sassinspect.model.finding import Finding, fact
 from sassinspect.render.page import pictures
 from sassinspect.render.page.sentences import finding_data
 from tests.commands import run
@@ -68,9 +68,9 @@ def test_a_graph_that_takes_too_long_is_tried_again_coarser(monkeypatch):
 def test_offsets_in_a_sentence_lead_into_the_function_that_it_names():
     survey = load([str(CALLER)])
     graphs = list(graphs_of(survey.kernels[0].functions).values())
-    callee = graphs[1].function.name
-    message = "At 0x10, at 0x20 of product, not at 0x28 or `BRA 0x30`, c[0x0][0x40] or name_0x50."
-    found = finding_data(Finding("code", message, evidence=(Location(callee, 0x20),)), graphs)
+    places = (graphs[0].location(1), graphs[1].location(2))
+    facts = fact("skipped-by-one-of", never_ran="0x40", branches=places, text="BRA 0x30", condition=None)
+    found = finding_data(survey.kernels[0], Finding("code", facts, evidence=places[1:]), graphs)
     links = [
         (piece["part"], piece["offset"])
         for piece in found["message"]

@@ -42,7 +42,7 @@ def test_a_call_is_followed_into_the_one_member_that_defines_it():
     assert (code.has_matrix, code.unresolved_calls) == (True, 0)
     for others in ({"c.o": unlinked(CALLEE)}, {"b.o": unlinked(cubin("callee.sm_120a"), 120)}):
         code = codes(static_library(members | others))["calls_undefined"]
-        assert (code.callees, code.may_call_matrix) == ((), True)
+        assert (code.callees, code.may_hide_matrix) == ((), True)
 
 
 def test_a_device_function_is_marked_until_a_kernel_calls_it(tmp_path):

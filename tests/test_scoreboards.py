@@ -7,16 +7,13 @@ import pytest
 
 from sassinspect.analysis.function import heat_of, kernel_heat
 from sassinspect.analysis.graph import graphs_of
-from sassinspect.analysis.matrix_loop import Phase, matrix_loop
-from sassinspect.analysis.waits import waits_in
-from sassinspect.isa import instruction_set
+from sassinspect.analysis.matrix_loop import matrix_loop
+from sassinspect.analysis.waits import waits_of
 from sassinspect.loading import load
-from sassinspect.model.launch import Device, InstructionCounts
+from sassinspect.model.launch import InstructionCounts
 from sassinspect.readers.source import Source
 from tests.commands import document, run
 from tests.paths import CORPORA, SHARED, needs_shared
-
-TUNING = instruction_set("sm_90").tuning(Device(arch="sm_90"))
 
 LOOP = """code for sm_90
 Function : k
@@ -46,8 +43,8 @@ def traced(text, offset, reason):
     (graph,) = graphs_of(kernel.functions).values()
     samples = np.array([100 * (each.offset == offset) for each in graph.instructions])
     loop = matrix_loop(heat_of(graph, InstructionCounts(samples=samples, stalls={reason: samples})))
-    (wait,) = (wait for phase in Phase for wait in waits_in(loop, phase, TUNING))
-    return wait.awaited, [graph.instructions[at].offset for at in wait.sites[0].sources]
+    (wait,) = (wait for waits in waits_of(loop).values() for wait in waits)
+    return wait.awaited, [each.offset for each in wait.sites[0].sources]
 
 
 @pytest.mark.parametrize(
@@ -89,11 +86,12 @@ def test_the_hardware_stalls_where_a_scoreboard_of_that_kind_is_awaited(path):
     graphs = graphs_of(function for kernel in kernels for function in kernel.functions)
     found = Counter()
     for loop in filter(None, (matrix_loop(kernel_heat(kernel, graphs)[0]) for kernel in kernels)):
-        for wait in (wait for phase in Phase for wait in waits_in(loop, phase, TUNING)):
+        for wait in (wait for waits in waits_of(loop).values() for wait in waits):
             if wait.reason.endswith("_scoreboard") and wait.awaited not in ("signal", "copy"):
                 for site in wait.sites:
-                    found[bool(site.sources) and wait.awaited != "other"] += min(
-                        site.samples, loop.heat.counts.stalls[wait.reason][site.position]
+                    found[bool(site.sources)] += min(
+                        site.samples,
+                        loop.heat.counts.stalls[wait.reason][loop.graph.position(site.location.offset)],
                     )
     assert found[True] > 0.95 * found.total() > 0
 

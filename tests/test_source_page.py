@@ -70,7 +70,7 @@ def test_a_cell_without_a_count_is_not_zero():
 
 def test_missing_rows_rule_nothing_out():
     program, warnings = read_text(source_page, HEADER + '"0xa000","NOP","1"\n"0xa020","EXIT","1"')
-    assert program.launches[0].code.may_call_matrix
+    assert program.launches[0].code.may_hide_matrix
     assert warnings == ["input: the page lacks some instructions of k"]
 
 

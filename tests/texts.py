@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sassinspect.model.arch import Arch
 from sassinspect.readers.source import Request, Source
 from tests.paths import CORPORA
 
@@ -14,7 +15,7 @@ def read_text(reader, content, arch=None):
         content = content.read_bytes()
     data = memoryview(content.encode() if isinstance(content, str) else content)
     assert reader.recognises(data)
-    request = Request(arch)
+    request = Request(Arch.typed(arch))
     return reader.read(Source("input", data), request), request.warnings
 
 

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sassinspect.errors import NoMatchError
-from sassinspect.isa import instruction_set
+from sassinspect.model.arch import Arch
 from sassinspect.model.hardware import Chip
 from sassinspect.model.instruction import Form
 from sassinspect.model.kernel import Kernel
 from sassinspect.model.launch import Device
 from sassinspect.model.metric import MatrixCounter
+from sassinspect.profilers import profiler
 
 
 class Guide(NamedTuple):
@@ -26,10 +27,10 @@ class Guide(NamedTuple):
     missed: list[str] | None = None  # those of `opcodes` that they do not see for certain
 
 
-def guide_for_arch(arch: str) -> Guide:
+def guide_for_arch(arch: Arch) -> Guide:
     guide = _guide(Device(arch=arch), ())
     if guide.chip is None:
-        known = ", ".join(instruction_set(arch).matrix_architectures())
+        known = ", ".join(profiler(arch).matrix_architectures())
         raise NoMatchError(f"{arch} is not a known architecture. Those with matrix instructions: {known}")
     return guide
 
@@ -48,13 +49,13 @@ def guides_for_kernels(kernels: Iterable[Kernel]) -> list[Guide]:
             matrix = kernel.code.matrix()
             forms[device].update(matrix)
         for launch in kernel.launches:
-            readings = instruction_set(device.arch).readings(launch)
+            readings = profiler(device.arch).readings(launch)
             collected.setdefault(device, {}).update(dict.fromkeys(one.metric for one in readings))
             unseen = (form for form in matrix if not any(one.covers(form) for one in readings))
             missed[device].update(form.opcode for form in unseen)
 
     guides = []
-    for device in sorted(devices, key=_oldest_first):
+    for device in sorted(devices, key=lambda each: (each.arch or Arch(), each.name or "")):
         guide = _guide(device, forms.get(device, ()))
         if device in forms:
             guide = guide._replace(opcodes=sorted({form.opcode for form in forms[device]}))
@@ -65,13 +66,8 @@ def guides_for_kernels(kernels: Iterable[Kernel]) -> list[Guide]:
     return guides
 
 
-def _oldest_first(device: Device) -> tuple[int, str, str]:
-    arch = device.arch or ""
-    return sum(map(str.isdigit, arch)), arch, device.name or ""
-
-
 def _guide(device: Device, forms: Collection[Form]) -> Guide:
-    isa = instruction_set(device.arch)
-    metrics = isa.metrics_for(device, forms)
-    command = isa.profile_command(device, metrics) if metrics else None
-    return Guide(device, isa.chip(device), isa.matrix_counters(device), metrics, command)
+    tool = profiler(device.arch)
+    metrics = tool.metrics_for(device, forms)
+    command = tool.profile_command(device, metrics) if metrics else None
+    return Guide(device, tool.chip(device), tool.matrix_counters(device), metrics, command)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sassinspect.analysis.matrix_loop import NEAR_SPACES, MatrixLoop
 from sassinspect.analysis.values import Value, backward_slice
+from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Action, Class, Instruction, Predicate, bits_of
 
 #: Matrix instructions differ 32-fold in size. A step is 16×8×16 of a 16-bit type, or as many bits of another.
@@ -21,7 +22,7 @@ class Load(NamedTuple):
     bits: int | None  # for each thread; None for a whole tile
     asynchronous: bool
     from_afar: bool  # global memory
-    positions: tuple[int, ...]
+    locations: tuple[Location, ...]
     per_matrix: float
     repeats: bool  # in an inner loop, whose passes only a profile counts
 
@@ -29,13 +30,15 @@ class Load(NamedTuple):
 class Feeding(NamedTuple):
     """Ratios are of executions where the profile has them, and else of instructions in the code."""
 
-    matrix: tuple[int, ...]  # positions
+    matrix: tuple[Location, ...]
+    types: frozenset[str | None]  # that they multiply
     steps: float | None  # in one matrix instruction, on average; None where its shape is not known
     per_matrix: Mapping[Class, float]  # the commonest class first
     loads: tuple[Load, ...]  # a producer's too
-    conversions: tuple[int, ...]  # of operands, as against those of results
+    fetching: tuple[Location, ...]  # those from global memory, in the order of the code
+    conversions: tuple[Location, ...]  # of operands, as against those of results
     conversions_per_matrix: float
-    spills: tuple[int, ...]
+    spills: tuple[Location, ...]
 
     @property
     def others(self) -> float:
@@ -52,6 +55,7 @@ class Feeding(NamedTuple):
 
 def feeding_of(found: MatrixLoop) -> Feeding:
     instructions, effects = found.graph.instructions, found.values.effects
+    locations = found.graph.locations
     executed = found.heat.counts.executed
     runs = [1] * len(instructions) if executed is None else executed.tolist()
     body = found.body(found.loop)
@@ -74,7 +78,7 @@ def feeding_of(found: MatrixLoop) -> Feeding:
             bits,
             effect.action is Action.COPY,
             positions[0] in fetches,
-            tuple(positions),
+            locations(positions),
             sum(runs[at] for at in positions) / multiplies,
             executed is None and any(_depth(found, at) > _depth(found, matrix[0]) for at in positions),
         )
@@ -85,15 +89,17 @@ def feeding_of(found: MatrixLoop) -> Feeding:
     conversions = _operand_conversions(found, body) if Class.CONVERSION in by_class else []
     sizes = [_steps(instructions[at]) for at in matrix]
     return Feeding(
-        tuple(matrix),
+        locations(matrix),
+        frozenset(effects[at].number_type for at in matrix),
         sum(size * runs[at] for size, at in zip(sizes, matrix, strict=True)) / multiplies
         if all(sizes)
         else None,
         {class_: total / multiplies for class_, total in totals.most_common()},
         tuple(sorted(loads, key=lambda load: (not load.from_afar, -(load.bits or inf) * load.per_matrix))),
-        tuple(conversions),
+        locations(found.fetches),
+        locations(conversions),
         sum(runs[at] for at in conversions) / multiplies,
-        tuple(by_class.get(Class.LOCAL_MEMORY, ())),
+        locations(by_class.get(Class.LOCAL_MEMORY, ())),
     )
 
 

@@ -10,15 +10,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sassinspect.analysis import scalar_flops, tensor_flops
-from sassinspect.analysis.matrix_counts import matrix_counts, may_be_switched_off
-from sassinspect.isa import instruction_set
+from sassinspect.analysis.evidence import COUNTS, evidence_of
 from sassinspect.model.code import Code
+from sassinspect.model.evidence import Guards
 from sassinspect.model.instruction import NUMBER_TYPES, Form
 from sassinspect.model.launch import Detail, Launch
 from sassinspect.model.operations import Operations
 from sassinspect.phrases import listed
+from sassinspect.profilers import profiler
 
 _NOT_IN_THE_CODE = Operations({}, "the code")
+_GUARDED = "Matrix instructions have a predicate here, and the figure includes those that it switched off."
 _PERHAPS_GUARDED = (
     "The figure includes any matrix instruction that a predicate switched off. "
     "Most kernels have none; the code (--code) shows it."
@@ -46,35 +48,37 @@ def flops_of(launch: Launch) -> Flops:
 
 
 def tensor_flops_of(launch: Launch) -> Operations:
-    found = _tensor_flops(launch)
-    if found.by_type and tensor_flops.GUARDED not in found.notes and may_be_switched_off(launch):
+    evidence, codes = evidence_of(launch), launch.whole_codes
+    if evidence.in_code is False:
+        return _NOT_IN_THE_CODE
+    counted = profiler(launch.device.arch).tensor_operations(launch, _forms(codes))
+    has_counts = evidence.basis in COUNTS
+    found = tensor_flops.from_counts(evidence, launch) if has_counts else Operations()
+    if found.by_type is None:
+        found = _from_counters(counted, tensor_flops.from_instruction_counters(evidence, launch), found.notes)
+    elif evidence.working_forms is not None:
+        switched_off = evidence.working != evidence.issued
+        return _checked(
+            found, counted, "they include matrix instructions whose predicate was false" * switched_off
+        )
+    else:
+        found = _checked(found, counted)
+    if found.by_type and tensor_flops.has_guarded(evidence, [launch.code] if launch.code else codes):
+        return found._replace(at_most=frozenset(found.by_type), confirmed_by=None).noting(_GUARDED)
+    if found.by_type and evidence.guards is Guards.UNKNOWN and evidence.working_forms is None:
         return found._replace(at_most=frozenset(found.by_type)).noting(_PERHAPS_GUARDED)
     return found
 
 
-def _tensor_flops(launch: Launch) -> Operations:
-    codes = launch.whole_codes
-    forms = _forms(codes)
-    if codes and not any(code.has_matrix for code in codes):
-        return _NOT_IN_THE_CODE
-    counted = instruction_set(launch.device.arch).tensor_operations(launch, forms)
-    notes: tuple[str, ...] = ()
-    if counts := matrix_counts(launch):
-        found = tensor_flops.from_counts(counts, launch)
-        if found.by_type is not None:
-            switched_off = tensor_flops.working_executions(counts, launch) != counts.executed
-            cause = "they include matrix instructions whose predicate was false" if switched_off else None
-            return _checked(found, counted, cause)
-        notes = found.notes
-    if not counted.is_exact:
-        found = tensor_flops.from_instruction_counters(launch, codes)
-        if found.is_exact or (found.by_type is not None and counted.by_type is None):
-            return found
-        if counted.by_type is None:
-            return counted.noting(*notes, *found.notes)
-    if counted.by_type and tensor_flops.has_guarded(codes):
-        return counted._replace(at_most=frozenset(counted.by_type)).noting(tensor_flops.GUARDED)
-    return _checked(counted, tensor_flops.from_instruction_counters(launch, codes))
+def _from_counters(operations: Operations, instructions: Operations, notes: Sequence[str]) -> Operations:
+    """The better of what the counters of operations and those of instructions give."""
+    if not operations.is_exact and (
+        instructions.is_exact or (instructions.by_type is not None and operations.by_type is None)
+    ):
+        return instructions
+    if operations.by_type is None:
+        return operations.noting(*notes, *instructions.notes)
+    return _checked(operations, instructions)
 
 
 def scalar_flops_of(launch: Launch) -> Operations:
@@ -82,7 +86,7 @@ def scalar_flops_of(launch: Launch) -> Operations:
     forms = None if any(code.unresolved_calls for code in codes) else _forms(codes)
     if forms is not None and not any(form.operations for form in forms):
         return _NOT_IN_THE_CODE
-    counted = instruction_set(launch.device.arch).scalar_operations(launch, forms)
+    counted = profiler(launch.device.arch).scalar_operations(launch, forms)
     found = scalar_flops.from_counts(launch, launch.detail(), forms)
     if found.by_type is None or (found.at_most and counted.is_exact):
         return counted
@@ -150,7 +154,7 @@ def sum_of(parts: Iterable[Operations]) -> Operations:
     )
 
 
-def _checked(found: Operations, second: Operations, cause: str | None = None) -> Operations:
+def _checked(found: Operations, second: Operations, cause: str = "") -> Operations:
     """Compares the types that both methods measure exactly."""
     if found.by_type is None or second.by_type is None or second.estimated:
         return found

@@ -1,10 +1,11 @@
 """One decoded function: its graph, what was measured in it, and the values that flow through it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sassinspect.analysis.constants import KnownBits
 from sassinspect.analysis.counts import NO_COUNTS, counts_of
 from sassinspect.analysis.deciders import skipping_branches
 from sassinspect.analysis.edges import Edge, edge_counts
@@ -14,7 +15,7 @@ from sassinspect.analysis.loops import Loop
 from sassinspect.analysis.values import Values
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
-from sassinspect.model.instruction import Class
+from sassinspect.model.instruction import Class, Matrix
 from sassinspect.model.kernel import Kernel
 from sassinspect.model.launch import InstructionCounts
 
@@ -39,9 +40,26 @@ class Heat:
     def matrix_positions(self) -> list[int]:
         return [at for at, instruction in enumerate(self.graph.instructions) if instruction.form.matrix]
 
+    def matrix(self, position: int) -> Matrix | None:
+        """What an instruction multiplies, also where a descriptor register says so."""
+        isa, instruction = instruction_set(self.graph.function.arch), self.graph.instructions[position]
+        return isa.described(instruction, lambda name: self._bits.of(self.values.read(name, position)))
+
+    @cached_property
+    def _bits(self) -> KnownBits:
+        return KnownBits(self.values)
+
     def ran(self, position: int) -> bool:
         """Whether an instruction may have run: true unless the profile shows that it did not."""
         return self.counts.executed is None or bool(self.counts.executed[position])
+
+    def busiest(self, positions: Sequence[int]) -> int:
+        """The instruction that ran most, or without counts, the first in the loop that has most of them."""
+        if (executed := self.counts.executed) is not None:
+            return max(positions, key=lambda at: executed[at])
+        loops = {at: self.graph.loop_of(at) for at in positions}
+        members = Counter(loops.values())
+        return max(positions, key=lambda at: (loop.depth, members[loop]) if (loop := loops[at]) else (0, 0))
 
     def of_range(self, start: int, stop: int) -> Summary:
         """The summary of `graph.instructions[start:stop]`."""

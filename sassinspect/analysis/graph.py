@@ -15,6 +15,7 @@ from sassinspect.analysis.loops import Loop, find_loops
 from sassinspect.errors import ToolError
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
+from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Class, Flow, Instruction
 
 Node = TypeVar("Node", bound=Hashable)
@@ -73,6 +74,16 @@ class Graph:
     def positions(self, blocks: Iterable[int]) -> list[int]:
         """The indices of the instructions in these blocks."""
         return [at for first in blocks for at in range(self.blocks[first].start, self.blocks[first].stop)]
+
+    def location(self, position: int) -> Location:
+        instruction = self.instructions[position]
+        return Location(self.function.name, instruction.offset, instruction.mnemonic, instruction.form.name)
+
+    def locations(self, positions: Iterable[int]) -> tuple[Location, ...]:
+        return tuple(map(self.location, positions))
+
+    def header(self, loop: Loop) -> Location:
+        return self.location(self.position(loop.header))
 
     def block_of(self, position: int) -> Block:
         return self.block_at(self._offsets[position])

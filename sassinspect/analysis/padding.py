@@ -6,8 +6,8 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from sassinspect.analysis.evidence import evidence_of
 from sassinspect.analysis.flops import Flops, sum_of
-from sassinspect.analysis.matrix_counts import matrix_counts
 from sassinspect.isa import instruction_set
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Launch
@@ -105,8 +105,8 @@ def padding_of(need: Need, measured: Sequence[tuple[Launch, Flops]]) -> Padding:
 
 def _only_form(launch: Launch) -> Form | None:
     """The matrix instruction that ran, if they all have one shape."""
-    if counts := matrix_counts(launch):
-        forms = list(map(instruction_set(launch.device.arch).form_named, counts.executed))
+    if counts := evidence_of(launch).issued_forms:
+        forms = list(map(instruction_set(launch.device.arch).form_named, counts))
     else:
         forms = list(launch.code.matrix()) if launch.code else []
     shapes = {form.matrix.shape if form.matrix else None for form in forms}

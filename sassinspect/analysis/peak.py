@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sassinspect.analysis import tensor_flops
+from sassinspect.analysis.evidence import evidence_in
 from sassinspect.analysis.flops import sum_of, tensor_flops_of
-from sassinspect.analysis.matrix_counts import MatrixCounts
-from sassinspect.isa import instruction_set
 from sassinspect.model.hardware import Usage
 from sassinspect.model.instruction import Form
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.model.launch import Launch
 from sassinspect.model.operations import Operations
 from sassinspect.phrases import percent
+from sassinspect.profilers import profiler
 
 BY_COUNTER = "the cycle counter"
 BY_OPERATIONS = "FLOPs and elapsed cycles"
@@ -41,24 +41,22 @@ def peak_of(kernel: Kernel) -> Peak | None:
     """Over all its launches, without decoding. None unless it is `used` and the profile can tell."""
     if kernel.verdict is not Verdict.USED:
         return None
-    operations = None
-    if kernel.executed and not (kernel.code and tensor_flops.has_guarded([kernel.code])):
-        # The entry has the sums already, which saves reading each launch's counts again.
-        counted = tensor_flops.from_counts(MatrixCounts("", kernel.executed, None), kernel.launches[0])
-        operations = counted if counted.by_type else None
-    return peak_of_launches(kernel.launches, operations)
+    # The entry has the sums already, which saves reading each launch's counts again.
+    counted = tensor_flops.from_counts(kernel.evidence, kernel.launches[0])
+    return peak_of_launches(
+        kernel.launches, counted if kernel.evidence.working_forms and counted.by_type else None
+    )
 
 
 def peak_of_launches(launches: Sequence[Launch], operations: Operations | None = None) -> Peak | None:
-    """For launches of one code on one GPU that did matrix work. `operations` is their sum, if known."""
+    """The share for launches of one code that did matrix work. `operations` is their sum, if known."""
     first = launches[0]
-    isa = instruction_set(first.device.arch)
     codes = (first.code,) if first.code else first.members
     whole = bool(codes) and all(code.is_whole for code in codes)
     forms = {form for code in codes for form in code.forms()} if whole else None
-    usages = [isa.usage(launch) for launch in launches]
+    usages = [profiler(first.device.arch).usage(launch) for launch in launches]
     counted = _by_counter(launches, usages, forms)
-    if counted and whole and tensor_flops.has_guarded(codes):
+    if counted and whole and tensor_flops.has_guarded(evidence_in(codes), codes):
         counted = counted._replace(at_most=True)
     if (counted and not counted.at_most) or not all(usage.cycles for usage in usages):
         return counted
@@ -90,7 +88,7 @@ def _by_counter(
 
 
 def _slow_note(launch: Launch, matrix: Collection[Form]) -> str | None:
-    chip = instruction_set(launch.device.arch).chip(launch.device)
+    chip = profiler(launch.device.arch).chip(launch.device)
     return (
         chip.slow_note if chip and matrix and {form.opcode for form in matrix} <= chip.slow_opcodes else None
     )
@@ -106,7 +104,7 @@ def _weights(launches: Sequence[Launch], usages: Sequence[Usage]) -> list[float]
 def _by_operations(
     launch: Launch, operations: Operations, cycles: float, forms: Collection[Form] | None
 ) -> Peak | None:
-    chip = instruction_set(launch.device.arch).chip(launch.device)
+    chip = profiler(launch.device.arch).chip(launch.device)
     by_type, multiprocessors = operations.by_type, launch.device.multiprocessors
     if not (chip and by_type and multiprocessors) or operations.unmeasured:
         return None

@@ -23,8 +23,8 @@ _UNREAD = "Instructions ran that are unknown or in a function that is missing. T
 
 def from_counts(launch: Launch, detail: Detail, forms: frozenset[Form] | None) -> Operations:
     """`forms` are those of all the code that the launch can have run, if that is known."""
-    by_instruction = _by_instruction(launch, detail)
-    if by_instruction and _UNREAD not in by_instruction.notes:
+    by_instruction, unread = _by_instruction(launch, detail)
+    if by_instruction and not unread:
         return by_instruction
     # Only the per-opcode counts see into a callee that we could not find.
     return _by_opcode(launch, detail, None if by_instruction else forms) or by_instruction or Operations()
@@ -55,10 +55,11 @@ def _weights(function: Function) -> _Weights:
     )
 
 
-def _by_instruction(launch: Launch, detail: Detail) -> Operations | None:
+def _by_instruction(launch: Launch, detail: Detail) -> tuple[Operations | None, bool]:
+    """The operations, and whether instructions ran that they leave out."""
     code = launch.code
     if code is None:
-        return None
+        return None, False
     lanes = instruction_set(launch.device.arch).terms.warp_size
     totals: Counter[str] = Counter()
     bounded = set()
@@ -70,7 +71,7 @@ def _by_instruction(launch: Launch, detail: Detail) -> Operations | None:
         counts = detail.instructions.get(function)
         column = None if counts is None else counts.executed if counts.threads is None else counts.threads
         if counts is None or column is None or census is None:
-            return None
+            return None, False
         weights = _weights(function)
         for number_type, (positions, operations) in weights.by_type.items():
             total = int(column[positions] @ operations)
@@ -80,7 +81,7 @@ def _by_instruction(launch: Launch, detail: Detail) -> Operations | None:
         doubtful = weights.unknown + (weights.calls if code.unresolved_calls else [])
         unread = unread or bool(doubtful and column[doubtful].any())
     notes = [_WHOLE_WARPS] * bool(bounded) + [_UNREAD] * unread
-    return Operations(dict(+totals), "per-instruction counts", frozenset(bounded), notes=tuple(notes))
+    return Operations(dict(+totals), "per-instruction counts", frozenset(bounded), notes=tuple(notes)), unread
 
 
 def _by_opcode(launch: Launch, detail: Detail, forms: frozenset[Form] | None) -> Operations | None:

@@ -1,59 +1,45 @@
 """The operations that a launch's matrix instructions did, from counts of those instructions."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from sassinspect.analysis.matrix_counts import MatrixCounts
+from sassinspect.analysis.counter_evidence import most_strays, warps_of
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Code
+from sassinspect.model.evidence import Evidence, Guards
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Class, Form
 from sassinspect.model.launch import Launch
 from sassinspect.model.operations import Operations
 from sassinspect.phrases import listed
+from sassinspect.profilers import profiler
 
-GUARDED = "Matrix instructions have a predicate here, and the figure includes those that it switched off."
 _SILENT = Operations({}, "a counter that reads zero")
 
 #: A counter that other instructions may have raised by more than this share gives no figure.
 _MOST_DOUBT = 0.01
 
 
-def has_guarded(codes: Collection[Code]) -> bool:
+def has_guarded(evidence: Evidence, codes: Collection[Code]) -> bool:
     """Whether a predicate can switch off a matrix instruction whose operations its count gives."""
-    return any(_has_guarded(code) for code in codes)
+    guarded = evidence.guards in (Guards.SOME, Guards.ALL)
+    return guarded and any(_yield_of([form]) for code in codes for form in code.matrix())
 
 
-@lru_cache(maxsize=1 << 12)
-def _has_guarded(code: Code) -> bool:
-    matrix = code.matrix()
-    unguarded = sum(function.census.unguarded_matrix for function in code.functions if function.census)
-    return unguarded < matrix.total() and any(_yield_of([form]) for form in matrix)
-
-
-def working_executions(counts: MatrixCounts, launch: Launch) -> Mapping[str, int]:
-    """The warp-level executions whose predicate was true. A matrix instruction runs in all lanes or none."""
-    if counts.threads is None or (launch.code and launch.code.is_whole and not _has_guarded(launch.code)):
-        return counts.executed
-    lanes = instruction_set(launch.device.arch).terms.warp_size
-    return {name: -(-threads // lanes) for name, threads in counts.threads.items()}
-
-
-def from_counts(counts: MatrixCounts, launch: Launch) -> Operations:
+def from_counts(evidence: Evidence, launch: Launch) -> Operations:
+    """The operations of the executions that worked, or where those are not known, a bound from all."""
     isa = instruction_set(launch.device.arch)
     in_code = launch.code.matrix() if launch.code else ()
+    counts = evidence.issued_forms if evidence.working_forms is None else evidence.working_forms
     totals: Counter[str] = Counter()
-    for name, executions in working_executions(counts, launch).items():
+    for name, executions in (counts or {}).items():
         forms = [form for form in in_code if name in (form.name, form.opcode)] or [isa.form_named(name)]
         if (each := _yield_of(forms)) is None:
             return Operations(notes=(_shape_unknown(forms),))
         totals[each[0]] += executions * each[1]
-    found = Operations(dict(totals), counts.method)
-    if counts.threads is None and totals and launch.code and _has_guarded(launch.code):
-        return found._replace(at_most=frozenset(totals), notes=(GUARDED,))
-    return found
+    return Operations(dict(totals), evidence.basis)
 
 
 def _yield_of(forms: Collection[Form]) -> tuple[str, int] | None:
@@ -70,11 +56,11 @@ def _shape_unknown(forms: Collection[Form]) -> str:
     )
 
 
-def from_instruction_counters(launch: Launch, codes: Sequence[Code]) -> Operations:
-    """Works where a counter sees instructions of one shape and type. `codes` is all that can have run."""
-    isa = instruction_set(launch.device.arch)
-    readings = isa.readings(launch)
-    chip = isa.chip(launch.device)
+def from_instruction_counters(evidence: Evidence, launch: Launch) -> Operations:
+    """Works where a counter sees instructions of one shape and type."""
+    isa, codes = instruction_set(launch.device.arch), launch.whole_codes
+    readings = profiler(launch.device.arch).readings(launch)
+    chip = profiler(launch.device.arch).chip(launch.device)
     if not codes and chip and not chip.matrix_opcodes:
         return Operations({}, "a GPU that has no matrix instructions")
     silent = [reading for reading in readings if reading.sees_matrix and reading.value == 0]
@@ -108,11 +94,8 @@ def from_instruction_counters(launch: Launch, codes: Sequence[Code]) -> Operatio
     found = Operations(dict(totals), "an instruction counter and the code", frozenset(at_most))
     if at_most:
         found = found.noting("A few other instructions may have raised the tensor counter too.")
-    if totals and has_guarded(codes):
-        unguarded = any(f.census and f.census.unguarded_matrix for code in codes for f in code.functions)
-        if not unguarded:
-            return Operations(notes=("Each matrix instruction has a predicate, which the counters ignore.",))
-        return found._replace(at_most=frozenset(totals)).noting(GUARDED)
+    if totals and evidence.guards is Guards.ALL:
+        return Operations(notes=("Each matrix instruction has a predicate, which the counters ignore.",))
     return found
 
 
@@ -129,11 +112,8 @@ def _matrix_executions(
     bounds = [_strays_in_a_warp(code, reading.also) for code in codes]
     if not reading.also or (codes and all(most == 0 for _, most in bounds)):
         return total, True
-    if not (launch.code and codes and launch.blocks and launch.threads_per_block):
+    if not (launch.code and codes and (warps := warps_of(launch))):
         return None, False
-    warps = launch.blocks * -(
-        -launch.threads_per_block // instruction_set(launch.device.arch).terms.warp_size
-    )
     least, most = bounds[0]
     if total == least * warps:
         return 0, True
@@ -145,10 +125,7 @@ def _matrix_executions(
 @lru_cache(maxsize=1 << 12)
 def _strays_in_a_warp(code: Code, names: frozenset[str]) -> tuple[int, int | None]:
     """The least and the most. What stands before the first branch runs in every warp."""
-    isa = instruction_set(code.function.arch)
-    most = isa.most_executions(code.function, names) if names else 0
-    if any(isa.most_executions(callee, names) != 0 for callee in code.callees if names):
-        most = None
+    isa, most = instruction_set(code.function.arch), most_strays(code, names) if names else 0
     if most == 0:
         return 0, 0
     entry = takewhile(lambda form: form.class_ is not Class.CONTROL, isa.forms(code.function))

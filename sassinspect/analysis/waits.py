@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from sassinspect.analysis.function import Heat
 from sassinspect.analysis.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase
 from sassinspect.analysis.scoreboards import Holders, Scoreboards
 from sassinspect.analysis.values import Origin
+from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Action, Awaited, OperandKind
-from sassinspect.model.tuning import Tuning
+from sassinspect.profilers import profiler
 
 #: A sample lands on the next instruction to issue, which may be a few after a barrier that blocks.
 _LOOK_BACK = 6
@@ -20,43 +22,40 @@ Cause = tuple[Awaited, Sequence[int]]
 
 
 class Site(NamedTuple):
-    position: int
+    location: Location
     samples: int
-    sources: tuple[int, ...]  # the loads, copies, multiplies or barrier that it waits for, where known
+    sources: tuple[Location, ...]  # the loads, copies, multiplies or barrier that it waits for, where known
 
 
 class Wait(NamedTuple):
     awaited: Awaited
     reason: str  # the profiler's name, of the commonest one
-    words: str  # that reason, plainly
     samples: int
     sites: tuple[Site, ...]  # the most samples first
 
 
-def waits_in(found: MatrixLoop, phase: Phase, tuning: Tuning) -> list[Wait]:
-    """The most samples first."""
-    tracer = _Tracer(found)
-    positions = found.positions(phase)
+def waits_of(loop: MatrixLoop) -> dict[Phase, list[Wait]]:
+    """What warps wait for in each phase, the most samples first."""
+    tracer = _Tracer(loop)
+    return {phase: _waits_at(loop.positions(phase), loop.heat, tracer) for phase in Phase}
+
+
+def _waits_at(positions: list[int], heat: Heat, tracer: "_Tracer") -> list[Wait]:
+    graph, stalls = heat.graph, profiler(heat.graph.function.arch).STALLS
     sites: dict[tuple[Awaited, str], dict[int, Site]] = defaultdict(dict)
     reasons: dict[tuple[Awaited, str], Counter[str]] = defaultdict(Counter)
-    for reason, column in found.heat.counts.stalls.items():
+    for reason, column in heat.counts.stalls.items():
         for position, samples in zip(positions, column[positions].tolist(), strict=True):
-            if samples and (
-                cause := tracer.cause(
-                    position, tuning.stalls[reason].awaited if reason in tuning.stalls else None
-                )
-            ):
+            if samples and (cause := tracer.cause(position, stalls.get(reason))):
                 awaited, sources = cause
                 key = (awaited, reason if awaited is Awaited.OTHER else "")
-                _, earlier, known = sites[key].get(position, Site(position, 0, ()))
-                sites[key][position] = Site(position, earlier + samples, known or tuple(sources))
+                location, earlier, known = sites[key].get(position) or Site(graph.location(position), 0, ())
+                sites[key][position] = Site(location, earlier + samples, known or graph.locations(sources))
                 reasons[key][reason] += samples
     waits = []
     for key, counted in reasons.items():
-        reason = counted.most_common(1)[0][0]
-        words = tuning.stalls[reason].words if reason in tuning.stalls else "a barrier"
-        ranked = tuple(sorted(sites[key].values(), key=lambda site: (-site.samples, site.position)))
-        waits.append(Wait(key[0], reason, words, counted.total(), ranked))
+        ranked = tuple(sorted(sites[key].values(), key=lambda site: (-site.samples, site.location)))
+        waits.append(Wait(key[0], counted.most_common(1)[0][0], counted.total(), ranked))
     return sorted(waits, key=lambda wait: -wait.samples)
 
 
@@ -120,9 +119,7 @@ class _Tracer:
                 Awaited.SHARED_LOAD: accessing(writing, *NEAR_SPACES)[:1],
                 Awaited.SHARED_QUEUE if set(nearest) <= set(queued) else Awaited.SLOW_RESULT: nearest,
             }
-        return next(
-            (cause for cause in causes.items() if cause[1]), (Awaited.OTHER, (*writing, *reading)[:1])
-        )
+        return next((cause for cause in causes.items() if cause[1]), (Awaited.OTHER, ()))
 
     def _overwritten(self, position: int) -> set[int]:
         """The accesses just before an instruction whose registers it writes.

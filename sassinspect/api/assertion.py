@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sassinspect.api.program import Kernel, Program, kernel_pattern, plain_terminal
+from sassinspect.api.program import Kernel, Program, plain_terminal
 from sassinspect.api.sources import Loadable, load
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import UndecidedError
-from sassinspect.names import arch_name
+from sassinspect.match.selection import compiled
+from sassinspect.model.arch import Arch
 
 
 def assert_kernels(
@@ -30,14 +31,15 @@ def assert_kernels(
     __tracebackhide__ = True  # pytest then shows the caller's line
     from sassinspect.compare.check import MOST_EXPLAINED, Status, check, findings_for
     from sassinspect.compare.rules import Rules
-    from sassinspect.compare.wanted import wanted
+    from sassinspect.match.patterns import mnemonic_matcher
     from sassinspect.render.check import kernel_lines, summary
 
     required, forbidden = (
-        tuple(map(wanted, [texts] if isinstance(texts, str) else texts)) for texts in (require, forbid)
+        tuple(map(mnemonic_matcher, [texts] if isinstance(texts, str) else texts))
+        for texts in (require, forbid)
     )
-    pattern = None if kernel is None else kernel_pattern(kernel)
-    rules = Rules(required, forbidden, in_loop, executed, no_spills, max_registers, pattern, arch_name(arch))
+    pattern = None if kernel is None else compiled(kernel)
+    rules = Rules(required, forbidden, in_loop, executed, no_spills, max_registers, pattern, Arch.typed(arch))
     checked = check(_survey(source, kernel, arch), [rules])
     if checked.status is Status.PASSED:
         return

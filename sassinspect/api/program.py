@@ -10,14 +10,14 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal
 
-from sassinspect.analysis.batches import batches
 from sassinspect.analysis.counts import NO_COUNTS, counts_of
 from sassinspect.api.records import Explanation, Finding, Flops, Instruction, Loop
-from sassinspect.diagnosis.survey import Selection, Survey
+from sassinspect.batches import batches
+from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import InputError, NoMatchError, ToolError
-from sassinspect.model import kernel as entries
+from sassinspect.match.selection import Selection, compiled
 from sassinspect.model import launch as results
-from sassinspect.names import demangle
+from sassinspect.model.finding import Location, Measurement
 from sassinspect.phrases import listed
 from sassinspect.render.terminal import Terminal
 
@@ -64,8 +64,8 @@ class Program:
         """The one kernel with this name, or else the one that matches it as a regular expression."""
         found = [each for each in self.kernels if name in (each.name, each.display_name)]
         if not found:
-            pattern = kernel_pattern(name)
-            found = [k for k in self.kernels if pattern.search(k.name) or pattern.search(demangle(k.name))]
+            selection = Selection(compiled(name))
+            found = [each for each in self.kernels if selection.wants_name(each.name)]
         if not found:
             raise NoMatchError(f"no kernel matches {name!r}")
         if len(found) > 1:
@@ -91,7 +91,7 @@ class Program:
             following = (
                 each for each in kernels[number : number + _READ_AHEAD_KERNELS] if each.arch == entry.arch
             )
-            batch = next(batches(following, _READ_AHEAD_INSTRUCTIONS))
+            batch = next(batches(following, lambda kernel: kernel.instructions, _READ_AHEAD_INSTRUCTIONS))
             try:
                 graphs = graphs_of(function for each in batch for function in each.functions)
             except ToolError:  # the fault may be a neighbour's
@@ -123,7 +123,7 @@ class Kernel:
 
     @property
     def arch(self) -> str | None:
-        return self._entry.arch
+        return self._entry.arch and str(self._entry.arch)
 
     @property
     def verdict(self) -> Literal["used", "idle", "present", "none", "unknown"]:
@@ -225,13 +225,6 @@ class Launch:
         return _flops([self._launch])
 
 
-def kernel_pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(f"{text!r} is not a regular expression: {error}") from None
-
-
 def plain_terminal() -> Terminal:
     """For text that goes into a string, whatever FORCE_COLOR says."""
     terminal = Terminal(io.StringIO())
@@ -269,25 +262,27 @@ def _flops(launches: Sequence[results.Launch]) -> Flops:
 
 def _explanation(survey: Survey) -> Explanation:
     from sassinspect.diagnosis.explanation import explain
-    from sassinspect.render.explain import explanation_lines
+    from sassinspect.render.explain import explanation_lines, headline_text
+    from sassinspect.render.words import Words
 
     explained = explain(survey)
     for warning in explained.warnings:
         warnings.warn(warning, stacklevel=3)
     plain = plain_terminal()
-    of_kernels = (finding for findings in explained.kernels.values() for finding in findings)
-    return Explanation(
-        summary=explained.headline,
-        findings=tuple(map(_finding, dict.fromkeys((*explained.findings, *of_kernels)))),
-        text=plain.render(explanation_lines(explained, plain)).rstrip(),
+    everything = [(survey.kernels[0], explained.findings), *explained.kernels.items()]
+    findings = (
+        Finding(
+            code=each.code,
+            message=Words(kernel).say(each.facts),
+            advice=Words(kernel).advice(each),
+            locations=tuple(item[:2] for item in each.evidence if isinstance(item, Location)),
+            metrics=tuple(item[:2] for item in each.evidence if isinstance(item, Measurement)),
+        )
+        for kernel, own in everything
+        for each in own
     )
-
-
-def _finding(finding: entries.Finding) -> Finding:
-    return Finding(
-        code=finding.code,
-        message=finding.message,
-        advice=" ".join(filter(None, (finding.advice, finding.command))) or None,
-        locations=tuple((e.function, e.offset) for e in finding.evidence if isinstance(e, entries.Location)),
-        metrics=tuple((e.metric, e.value) for e in finding.evidence if isinstance(e, entries.Measurement)),
+    return Explanation(
+        summary=headline_text(explained),
+        findings=tuple(dict.fromkeys(findings)),
+        text=plain.render(explanation_lines(explained, plain)).rstrip(),
     )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Protocol, TypeAlias
 
 from sassinspect import loading
-from sassinspect.api.program import Program, kernel_pattern
-from sassinspect.diagnosis.survey import Selection
+from sassinspect.api.program import Program
 from sassinspect.errors import InputError
-from sassinspect.names import arch_name
+from sassinspect.match.selection import Selection, compiled
+from sassinspect.model.arch import Arch
 from sassinspect.readers.source import Source
 
 #: The stages of Triton's compilers that hold machine code, best first.
@@ -38,7 +38,7 @@ def load(
     searched in each symbol and demangled name; `arch` "sm_90" includes sm_90a. `code` is the binary for a
     profile that lacks its code.
     """
-    selection = Selection(None if kernel is None else kernel_pattern(kernel), arch_name(arch))
+    selection = Selection(None if kernel is None else compiled(kernel), Arch.typed(arch))
     survey = loading.load([_source(source)], selection, [] if code is None else [_source(code)])
     survey.require_kernels()
     return Program(survey)

@@ -12,6 +12,7 @@ import click
 from sassinspect.cli.graph_output import Output, Subject, id_prefix, output_options
 from sassinspect.cli.options import FILE, Inputs, input_options, print_warnings, with_code
 from sassinspect.errors import InputError, NoMatchError
+from sassinspect.match.selection import Selection
 from sassinspect.phrases import counted, listed
 
 if TYPE_CHECKING:
@@ -78,13 +79,10 @@ def command(graph: str | None, report: str | None, inputs: Inputs, output: Outpu
 
 
 def _selected(functions: list[DotFunction], inputs: Inputs, graph: str) -> list[DotFunction]:
-    from sassinspect.names import demangle
-
     pattern = inputs.kernel
     if pattern is None:
         return functions
-    names = ((each, each.function.name) for each in functions)
-    chosen = [each for each, name in names if pattern.search(name) or pattern.search(demangle(name))]
+    chosen = [each for each in functions if Selection(pattern).wants_name(each.function.name)]
     if not chosen:
         file = "standard input" if graph == "-" else graph
         raise NoMatchError(f"{file}: no function matches -k {pattern.pattern}")

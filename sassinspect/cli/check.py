@@ -59,7 +59,7 @@ def command(
     """
     from sassinspect.compare.check import MOST_EXPLAINED, Status, check, findings_for
     from sassinspect.compare.rules import Rules
-    from sassinspect.compare.wanted import wanted
+    from sassinspect.match.patterns import mnemonic_matcher
     from sassinspect.render.check import check_json, check_lines
     from sassinspect.render.documents import write_document
     from sassinspect.render.terminal import Terminal
@@ -69,7 +69,7 @@ def command(
     elif config:
         raise click.UsageError("give rules or --config, not both")
     else:
-        required, forbidden = tuple(map(wanted, require)), tuple(map(wanted, forbid))
+        required, forbidden = tuple(map(mnemonic_matcher, require)), tuple(map(mnemonic_matcher, forbid))
         rule_sets = [Rules(required, forbidden, in_loop, executed, no_spills, max_registers)]
     survey = inputs.load(files)
     with progress_line() as progress:

@@ -29,8 +29,8 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
       sassinspect counters flop_count_sp
     """
     from sassinspect.analysis.counter_guide import guide_for_arch, guides_for_kernels
-    from sassinspect.isa import instruction_set, instruction_set_of_metric, instruction_sets
     from sassinspect.model.launch import Device
+    from sassinspect.profilers import profiler, profiler_of_metric, profilers
     from sassinspect.render import counters
     from sassinspect.render.documents import write_document
     from sassinspect.render.terminal import Terminal
@@ -38,10 +38,8 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
     terminal = Terminal()
     if names := _metric_names(subjects):
         device = guide_for_arch(inputs.arch).device if inputs.arch else Device()
-        vendors = [
-            instruction_set(inputs.arch) if inputs.arch else instruction_set_of_metric(n) for n in names
-        ]
-        explained = [isa.explain_metric(name, device) for isa, name in zip(vendors, names, strict=True)]
+        vendors = [profiler(inputs.arch) if inputs.arch else profiler_of_metric(n) for n in names]
+        explained = [tool.explain_metric(name, device) for tool, name in zip(vendors, names, strict=True)]
         if as_json:
             write_document({"metrics": map(counters.metric_json, explained)}, [])
         else:
@@ -53,7 +51,7 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
         survey = inputs.load(subjects)
         guides, warnings = guides_for_kernels(survey.kernels), survey.warnings
     else:
-        everything = (arch for isa in instruction_sets() for arch in isa.matrix_architectures())
+        everything = (arch for tool in profilers() for arch in tool.matrix_architectures())
         guides = [guide_for_arch(arch) for arch in ([inputs.arch] if inputs.arch else everything)]
     if as_json:
         write_document({"gpus": map(counters.guide_json, guides)}, warnings)

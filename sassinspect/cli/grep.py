@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -27,8 +27,8 @@ from sassinspect.model.instruction import Class
 from sassinspect.phrases import counted
 
 if TYPE_CHECKING:
-    from sassinspect.analysis.search import Hits, Query
     from sassinspect.diagnosis.survey import Survey
+    from sassinspect.match.patterns import Matcher
     from sassinspect.model.kernel import Kernel
     from sassinspect.render.grep import Context
 
@@ -89,7 +89,7 @@ def command(
       sassinspect grep 'HMMA|IMMA' report.ncu-rep
       sassinspect grep --tensor -c libcublas.so.13
     """
-    from sassinspect.analysis.search import Query
+    from sassinspect.match.patterns import line_matcher
     from sassinspect.render.grep import Context
 
     wanted = frozenset(map(Class, classes)) | ({Class.TENSOR} if tensor else frozenset())
@@ -98,29 +98,29 @@ def command(
         if not arguments:
             raise click.UsageError("give a pattern and a file, or --tensor and a file")
     compiled = tuple(compile_pattern(each, re.IGNORECASE if ignore_case else 0) for each in patterns)
-    query = Query(compiled, wanted, invert_match, executed)
+    matcher = line_matcher(compiled, wanted, invert_match)
     survey = inputs.load(arguments)
     # Unless told to, a search leaves no kernel out: its "no match" must hold for the whole input.
     kernels = with_code(survey, survey.kernels if top is None else survey.top(top))
     if executed:
         kernels = _with_counts(survey, kernels)
     if counts or names:
-        found = _print_counts(survey, kernels, query, names_only=names, as_json=as_json)
+        found = _print_counts(survey, kernels, matcher, executed, names_only=names, as_json=as_json)
     else:
         around = Context(*(context if each is None else each for each in (before_context, after_context)))
-        found = _print_matches(survey, kernels, query, around, as_json=as_json)
+        found = _print_matches(survey, kernels, matcher, executed, around, as_json=as_json)
     if not found:
         sys.exit(NEGATIVE)
 
 
 def _with_counts(survey: Survey, kernels: Sequence[Kernel]) -> list[Kernel]:
     from sassinspect.analysis.search import has_counts
-    from sassinspect.isa import instruction_set
+    from sassinspect.profilers import profiler
 
     kept = list(filter(has_counts, kernels))
     if not kept:
-        terms = instruction_set(kernels[0].arch).terms
-        which = "`sassinspect record` collects" if terms.counts_instructions else f"{terms.profiler} lacks"
+        tool = profiler(kernels[0].arch)
+        which = "`sassinspect record` collects" if tool.COUNTS_INSTRUCTIONS else f"{tool.NAME} lacks"
         raise InputError(f"{kernels[0].file}: --executed needs per-instruction counts, which {which}")
     if len(kept) < len(kernels):
         warn(survey, f"--executed leaves out {counted(len(kernels) - len(kept), 'kernel')} without counts")
@@ -137,7 +137,13 @@ def _labels(survey: Survey, kernels: Sequence[Kernel]) -> Mapping[Kernel, str]:
 
 
 def _print_counts(
-    survey: Survey, kernels: Sequence[Kernel], query: Query, *, names_only: bool, as_json: bool
+    survey: Survey,
+    kernels: Sequence[Kernel],
+    matcher: Matcher,
+    executed: bool,
+    *,
+    names_only: bool,
+    as_json: bool,
 ) -> bool:
     from sassinspect.analysis.search import count
     from sassinspect.render.documents import write_document
@@ -145,7 +151,7 @@ def _print_counts(
     from sassinspect.render.terminal import Terminal
 
     with progress_line() as progress:
-        totals = count(kernels, query, progress)
+        totals = count(kernels, matcher, executed, progress)
     if as_json:
         entries = (entry_json(each, survey.names[each.name]) | {"count": n} for each, n in totals.items())
         write_document({"kernels": entries}, survey.warnings)
@@ -158,29 +164,37 @@ def _print_counts(
 
 
 def _print_matches(
-    survey: Survey, kernels: Sequence[Kernel], query: Query, context: Context, *, as_json: bool
+    survey: Survey,
+    kernels: Sequence[Kernel],
+    matcher: Matcher,
+    executed: bool,
+    context: Context,
+    *,
+    as_json: bool,
 ) -> bool:
     from sassinspect.analysis.search import search
     from sassinspect.render.documents import write_document
-    from sassinspect.render.grep import hit_lines, hits_json
+    from sassinspect.render.grep import match_lines, matches_json
     from sassinspect.render.terminal import Terminal
 
     terminal = Terminal()
     with progress_line() as progress:
-        found = search(kernels, query, progress)
+        found = search(kernels, matcher, executed, progress)
         first = next(found, None)
-        everything: Iterator[Hits] = chain([first] if first else [], found)
+        everything = chain([first] if first else [], found)
         if as_json:
             matches = (
-                m for hits in everything for m in hits_json(hits, survey.names[hits.kernel.name], context)
+                match
+                for kernel, heat, positions in everything
+                for match in matches_json(kernel, heat, positions, survey.names[kernel.name], context)
             )
             write_document({"matches": matches}, survey.warnings)
             return first is not None
         names = _labels(survey, kernels) if first else {}
         headed = terminal.width is not None
-        for number, hits in enumerate(everything):
+        for number, (kernel, heat, positions) in enumerate(everything):
             progress("", 0, 0)
             gap = [[""]] if headed else [["--"]] if any(context) else []
-            lines = hit_lines(hits, names[hits.kernel], query, context, headed=headed)
+            lines = match_lines(kernel, heat, positions, names[kernel], matcher, context, headed=headed)
             terminal.write(chain(gap if number else [], lines))
     return first is not None

@@ -13,7 +13,8 @@ import click
 
 from sassinspect.cli.progress import progress_line
 from sassinspect.errors import InputError
-from sassinspect.names import arch_name
+from sassinspect.match.selection import Selection, compiled
+from sassinspect.model.arch import Arch
 from sassinspect.phrases import counted
 from sassinspect.render.terminal import printable
 
@@ -31,9 +32,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def compile_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
     try:
-        return re.compile(text, flags)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from None
+        return compiled(text, flags)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,12 @@ class Inputs:
     """What the shared options say about how to read the files."""
 
     kernel: re.Pattern[str] | None
-    arch: str | None
+    arch: Arch | None
     launches: frozenset[int]
     code: tuple[str, ...]
 
     def load(self, files: Sequence[str], *, may_be_empty: bool = False) -> Survey:
         """Read the files and print the warnings."""
-        from sassinspect.diagnosis.survey import Selection
         from sassinspect.loading import load
 
         with progress_line() as progress:
@@ -67,10 +67,10 @@ def input_options(command: Command) -> Command:
     @click.option("--code", type=FILE, multiple=True, metavar="FILE", help="Code for a profile without it.")
     @functools.wraps(command)
     def with_inputs(
-        kernel: str | None, arch: str | None, launch: tuple[int, ...], code: tuple[str, ...], **rest: Any
+        kernel: str | None, arch: Arch | None, launch: tuple[int, ...], code: tuple[str, ...], **rest: Any
     ) -> None:
         pattern = None if kernel is None else compile_pattern(kernel)
-        command(inputs=Inputs(pattern, arch_name(arch), frozenset(launch), code), **rest)
+        command(inputs=Inputs(pattern, Arch.typed(arch), frozenset(launch), code), **rest)
 
     return with_inputs
 

@@ -9,7 +9,8 @@ import click
 
 from sassinspect.cli.options import Inputs, json_option, print_warnings, warn
 from sassinspect.errors import InputError, ToolError
-from sassinspect.names import arch_name
+from sassinspect.model.arch import Arch
+from sassinspect.profilers import profiler
 from sassinspect.render.terminal import printable
 
 _PASSED_ON = "sassinspect.record"
@@ -58,7 +59,6 @@ def command(
       sassinspect record -- ./my_program
       sassinspect record -o step -k regex:gemm -c 20 -- python train.py
     """
-    from sassinspect.isa import instruction_set
     from sassinspect.live.ncu import find_ncu, local_device, ncu_options, report_path
     from sassinspect.live.record import Plan, record
     from sassinspect.model.launch import Device
@@ -66,8 +66,8 @@ def command(
     for_ncu, program = ctx.meta[_PASSED_ON]
     if not program:
         raise click.UsageError('give the program after "--", as in: sassinspect record -c 20 -- ./my_program')
-    device = Device(arch=arch_name(arch)) if arch else local_device()
-    if arch and not instruction_set(None).chip(device):
+    device = Device(arch=Arch.typed(arch)) if arch else local_device()
+    if arch and not profiler(None).chip(device):
         raise click.BadParameter(f"{arch!r} is no NVIDIA architecture that is known", param_hint="--arch")
     report = report_path(output, program, overwrite=force)
     try:

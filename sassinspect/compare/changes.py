@@ -5,12 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from sassinspect.analysis.matrix_counts import may_be_switched_off
 from sassinspect.analysis.peak import peak_of
 from sassinspect.analysis.spills import spills_of
-from sassinspect.compare.pairing import code_hashes, stable_name, without_suffix
-from sassinspect.diagnosis.counter_evidence import weigh
-from sassinspect.diagnosis.verdict import judge_code
+from sassinspect.compare.pairing import code_hashes, stable_name
 from sassinspect.model.code import Code
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel, Verdict
@@ -75,18 +72,15 @@ def verdicts(old: Kernel, new: Kernel) -> tuple[Verdict, Verdict]:
 
 
 def _fates(kernel: Kernel) -> set[_Fate]:
-    """What its verdict leaves possible."""
-    launches = kernel.launches
-    if kernel.verdict is Verdict.USED:
-        return (
-            {_Fate.WORKED, _Fate.SWITCHED_OFF} if all(map(may_be_switched_off, launches)) else {_Fate.WORKED}
-        )
-    if kernel.verdict is Verdict.IDLE:
-        return {_Fate.SWITCHED_OFF if kernel.executed else _Fate.SKIPPED}
-    if kernel.verdict is Verdict.NONE:
-        return {_Fate.ABSENT} if all(each.whole_codes for each in launches) else {_Fate.ABSENT, _Fate.SKIPPED}
-    issued = kernel.executed or any(weigh(each).proof for each in launches)
-    return {_Fate.WORKED, _Fate.SWITCHED_OFF, *(() if issued else [_Fate.SKIPPED])}
+    """What the evidence leaves possible."""
+    in_code, _, _, _, issued, working, *_ = kernel.evidence
+    possible = {
+        _Fate.WORKED: working.most != 0,
+        _Fate.SWITCHED_OFF: issued.most != 0 and not working.least,
+        _Fate.SKIPPED: not issued.least and in_code is not False,
+        _Fate.ABSENT: not issued.least and not in_code,
+    }
+    return set(filter(possible.get, possible))
 
 
 def _constants(code: Code) -> str | None:
@@ -97,7 +91,7 @@ def is_same_but_for_links(old: Kernel, new: Kernel) -> bool:
     """cuobjdump's listing of relocatable code does not name callees, so they cannot be compared."""
     if not (old.code and new.code and _has_same_census(old, new)):
         return False
-    before, after = ((code.unresolved_calls, code.may_call_matrix) for code in (old.code, new.code))
+    before, after = ((code.unresolved_calls, code.may_hide_matrix) for code in (old.code, new.code))
     return before != after
 
 
@@ -110,7 +104,7 @@ def _identity(old: Kernel, new: Kernel) -> Iterator[Change]:
     suffix_counts = old.code and new.code and not _has_same_census(old, new)
     # Others name only the vendor.
     are_named = all(re.search(r"\d", each.arch or "") for each in (old, new))
-    if are_named and (suffix_counts or without_suffix(old.arch) != without_suffix(new.arch)):
+    if are_named and old.arch and new.arch and (suffix_counts or old.arch.gpu != new.arch.gpu):
         yield Change("arch", old.arch, new.arch)
     if (
         old.name != new.name
@@ -131,7 +125,7 @@ def _is_respelled(old: Kernel, new: Kernel) -> bool:
 
 
 def _in_code(old: Code, new: Code) -> Iterator[Change]:
-    if all(judge_code(each).verdict is not Verdict.UNKNOWN for each in (old, new)):
+    if all(each.has_matrix or each.is_whole for each in (old, new)):
         yield Change(
             "matrix", *(_summed((f.name, n) for f, n in each.matrix().items()) for each in (old, new))
         )

@@ -9,19 +9,19 @@ from enum import StrEnum
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from sassinspect.analysis.batches import batches
 from sassinspect.analysis.spills import reaches_stack_by_pointer, spills_of
+from sassinspect.batches import batches
 from sassinspect.compare.rules import Rules
 from sassinspect.compare.sighting import NeedsDecoding, Sighting, gap_in, is_about_matrix, look
-from sassinspect.compare.wanted import Wanted
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import NoMatchError, ToolError
 from sassinspect.isa import instruction_set
-from sassinspect.model.code import Function
-from sassinspect.model.kernel import Finding, Kernel, Location
-from sassinspect.names import demangle
+from sassinspect.match.patterns import Matcher
+from sassinspect.match.selection import Selection
+from sassinspect.model.code import Function, Gap
+from sassinspect.model.finding import Finding, Location
+from sassinspect.model.kernel import Kernel
 from sassinspect.phrases import listed
-from sassinspect.readers.source import Request
 
 if TYPE_CHECKING:
     from sassinspect.analysis.graph import Graph
@@ -123,7 +123,7 @@ def findings_for(
 
 
 class _Question(NamedTuple):
-    wanted: Wanted
+    wanted: Matcher
     required: bool  # or else forbidden
     in_loop: bool
     executed: bool
@@ -181,7 +181,7 @@ def _registers(kernel: Kernel, limit: int) -> tuple[Status, str]:
         return Status.FAILED, f"it uses {count}"
     if not kernel.registers:
         return Status.UNDECIDED, "the input does not give its register count"
-    if not measured and kernel.code and kernel.code.may_call_matrix and kernel.code.unresolved_calls:
+    if not measured and Gap.MATRIX_CALL in kernel.evidence.gaps:
         return Status.UNDECIDED, f"it uses {count}, but has a call that cannot be followed"
     return Status.PASSED, f"it uses {count}"
 
@@ -200,8 +200,8 @@ def _refuse_misspellings(survey: Survey, rule_sets: Sequence[Rules]) -> None:
 
 
 def _selected(survey: Survey, rules: Rules) -> list[Kernel]:
-    pattern, wants_arch = rules.kernel, cache(Request(rules.arch).wants)
-    wants_name = cache(lambda name: not pattern or pattern.search(name) or pattern.search(demangle(name)))
+    selection = Selection(rules.kernel, rules.arch)
+    wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
     return [kernel for kernel in survey.kernels if wants_arch(kernel.arch) and wants_name(kernel.name)]
 
 
@@ -227,7 +227,11 @@ def _decoded(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, Mapping[Functi
     """A batch at a time, so that a library is never held whole."""
     from sassinspect.analysis.graph import graphs_of
 
-    for batch in batches(sorted(kernels, key=lambda each: each.arch or ""), _BATCH_INSTRUCTIONS):
+    for batch in batches(
+        sorted(kernels, key=lambda each: each.arch or ""),
+        lambda kernel: kernel.instructions,
+        _BATCH_INSTRUCTIONS,
+    ):
         try:
             graphs = graphs_of(function for kernel in batch for function in kernel.functions)
             yield from ((kernel, graphs) for kernel in batch)

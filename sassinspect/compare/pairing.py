@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import InputError, NoMatchError
+from sassinspect.match.selection import Selection
 from sassinspect.model.kernel import Kernel
 from sassinspect.names import demangle, display_names
 from sassinspect.phrases import listed
@@ -38,11 +39,6 @@ def stable_name(symbol: str) -> str:
     return _MYELIN_NOISE.sub("", symbol)
 
 
-def without_suffix(arch: str | None) -> str | None:
-    """sm_90a is a target for the same GPU as sm_90. The letter of gfx90a is a digit."""
-    return arch.rstrip("af") if arch and "_" in arch else arch
-
-
 def code_hashes(kernel: Kernel) -> tuple[str | None, ...] | None:
     code = kernel.code
     if code is None or code.function.code_hash is None:
@@ -64,7 +60,7 @@ def pair(old: Survey, new: Survey, by_hand: Sequence[tuple[str, str]] = ()) -> l
         return spelled.get(symbol) or stable(symbol)
 
     def name_and_gpu(kernel: Kernel) -> Hashable:
-        return name_of(kernel.name), without_suffix(kernel.arch)
+        return name_of(kernel.name), kernel.arch and kernel.arch.gpu
 
     pool.match(name_and_gpu)
     # A parameter more or less makes another symbol of the same kernel.
@@ -196,7 +192,7 @@ def _named(survey: Survey, text: str) -> list[Kernel]:
             raise InputError(
                 f"--pair: '{text}' is neither a name nor a regular expression: {error}"
             ) from None
-        symbols = [each for each in survey.names if pattern.search(each) or pattern.search(demangle(each))]
+        symbols = list(filter(Selection(pattern).wants_name, survey.names))
     if len(symbols) != 1:
         which = listed((survey.names[symbol] for symbol in symbols), 3) or "no kernel"
         raise NoMatchError(f"{survey.programs[0].file}: --pair needs one name, and '{text}' matches {which}")

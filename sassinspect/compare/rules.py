@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sassinspect.compare.wanted import Wanted, wanted
 from sassinspect.errors import InputError
-from sassinspect.names import arch_name
+from sassinspect.match.patterns import Matcher, mnemonic_matcher
+from sassinspect.model.arch import Arch
 
 TABLE = "[[tool.sassinspect.check]]"
 #: Each key of a table, with its type and how to say it.
@@ -30,14 +30,14 @@ _KEYS: Mapping[str, tuple[type, str]] = {
 class Rules:
     """What every kernel must satisfy, or every one that `kernel` and `arch` select."""
 
-    require: tuple[Wanted, ...] = ()
-    forbid: tuple[Wanted, ...] = ()
+    require: tuple[Matcher, ...] = ()
+    forbid: tuple[Matcher, ...] = ()
     in_loop: bool = False  # these two narrow `require` and `forbid`
     executed: bool = False
     no_spills: bool = False
     max_registers: int | None = None
     kernel: re.Pattern[str] | None = None
-    arch: str | None = None
+    arch: Arch | None = None
 
     def __post_init__(self) -> None:
         if (self.in_loop or self.executed) and not (self.require or self.forbid):
@@ -87,14 +87,14 @@ def _from_table(table: Mapping[str, Any]) -> Rules:
     except (re.error, OverflowError, RecursionError) as error:
         raise InputError(f"kernel is not a regular expression: {error}") from None
     return Rules(
-        tuple(map(wanted, values.get("require", ()))),
-        tuple(map(wanted, values.get("forbid", ()))),
+        tuple(map(mnemonic_matcher, values.get("require", ()))),
+        tuple(map(mnemonic_matcher, values.get("forbid", ()))),
         values.get("in-loop", False),
         values.get("executed", False),
         values.get("no-spills", False),
         values.get("max-registers"),
         kernel,
-        arch_name(values.get("arch")),
+        Arch.typed(values.get("arch")),
     )
 
 

@@ -8,12 +8,12 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassinspect.analysis.counts import NO_COUNTS, counts_of
-from sassinspect.analysis.matrix_counts import may_be_switched_off
-from sassinspect.compare.wanted import Wanted
 from sassinspect.isa import instruction_set
-from sassinspect.model.code import Code, Function
+from sassinspect.match.patterns import Matcher
+from sassinspect.model.code import Code, Function, Gap
+from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Class, Form
-from sassinspect.model.kernel import Kernel, Location, Verdict
+from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import counted, listed
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class _Site(NamedTuple):
 
 def look(
     kernel: Kernel,
-    wanted: Wanted,
+    wanted: Matcher,
     graphs: Mapping[Function, Graph] | None,
     *,
     in_loop: bool = False,
@@ -56,7 +56,7 @@ def look(
     code = kernel.code
     if code is None or not kernel.has_code:
         return _absent(kernel, wanted, "it has no code", in_loop=in_loop, executed=executed)
-    forms = code.matrix() if wanted.class_ is Class.TENSOR else code.forms()
+    forms = code.matrix() if Class.TENSOR in wanted.classes else code.forms()
     fits = {form: fit for form in forms if (fit := wanted.fits(form)) is not False}
     certain: Counter[str] = Counter()
     for form in filter(fits.get, fits):
@@ -99,42 +99,45 @@ def gap_in(kernel: Kernel, *, only_matrix: bool = False) -> str | None:
     code = kernel.code
     if code is None:
         return "the input has no code for it" if kernel.kind == "kernel" else f"it is a whole {kernel.kind}"
-    if unread := next((function for function in code.functions if not function.census), None):
-        return f"its code cannot be read: {unread.missing}" if unread.missing else "its code cannot be read"
-    if unknown := sum(function.census.unknown for function in code.functions if function.census):
+    gaps = kernel.evidence.gaps - ({Gap.OTHER_CALL} if only_matrix else set())
+    if Gap.UNREADABLE in gaps:
+        cause = next((function.missing for function in code.functions if function.missing), None)
+        return f"its code cannot be read: {cause}" if cause else "its code cannot be read"
+    if Gap.UNKNOWN_INSTRUCTIONS in gaps:
+        unknown = sum(function.census.unknown for function in code.functions if function.census)
         return f"{counted(unknown, 'instruction')} of it could not be classified"
-    if code.may_call_matrix or (code.may_call_others and not only_matrix) or _has_nameless_call(code):
-        return "it has a call that cannot be followed" if code.unresolved_calls else "its listing is cut off"
+    if gaps or _has_nameless_call(code):
+        return "its listing is cut off" if gaps == {Gap.CUT_OFF} else "it has a call that cannot be followed"
     return None
 
 
 @cache
-def is_about_matrix(wanted: Wanted, arch: str | None) -> bool:
+def is_about_matrix(wanted: Matcher, arch: str | None) -> bool:
     """Whether nothing but a matrix instruction can be meant."""
-    if wanted.pattern is None:
-        return wanted.class_ is Class.TENSOR
+    if not wanted.patterns:
+        return Class.TENSOR in wanted.classes
     isa = instruction_set(arch)
     opcodes = wanted.opcodes_among(isa.opcodes())
     return bool(opcodes) and all(isa.form_named(opcode).matrix for opcode in opcodes)
 
 
-def _absent(kernel: Kernel, wanted: Wanted, reason: str, *, in_loop: bool, executed: bool) -> Sighting:
+def _absent(kernel: Kernel, wanted: Matcher, reason: str, *, in_loop: bool, executed: bool) -> Sighting:
     """Nothing was found in the code. That settles it, unless there is code that was not read."""
     only_matrix = is_about_matrix(wanted, kernel.arch)
     gap = gap_in(kernel, only_matrix=only_matrix)
     if gap is None:
         return Sighting(False, reason)
-    is_silent = kernel.verdict is Verdict.NONE or (executed and kernel.verdict is Verdict.IDLE)
+    is_silent = kernel.evidence.working.most == 0 and (executed or kernel.verdict is Verdict.NONE)
     if only_matrix and kernel.launches and is_silent:
         return Sighting(False, f"no matrix instruction did work, by {kernel.basis}")
-    if wanted.class_ is Class.TENSOR and kernel.has_matrix and not (in_loop or executed):
+    if Class.TENSOR in wanted.classes and kernel.has_matrix and not (in_loop or executed):
         return Sighting(True, f"it has matrix instructions, by {kernel.basis}")
     if kernel.verdict is Verdict.USED and not in_loop:
         isa = instruction_set(kernel.arch)
         ran = [name for name, n in (kernel.executed or {}).items() if n and wanted.fits(isa.form_named(name))]
-        if ran or wanted.class_ is Class.TENSOR:
+        if ran or Class.TENSOR in wanted.classes:
             what = listed(ran, 3) or "matrix instructions"
-            if executed and all(map(may_be_switched_off, kernel.launches)):
+            if executed and not kernel.evidence.working.least:
                 return Sighting(None, f"{what} issued, by {kernel.basis}, but {_NO_PREDICATE}")
             return Sighting(True, f"{what} ran, by {kernel.basis}")
     return Sighting(None, gap)
@@ -146,10 +149,10 @@ def _has_nameless_call(code: Code) -> bool:
     return code.unresolved_calls > indirect and not any(each.body().relocations for each in code.functions)
 
 
-def _has_none(code: Code, wanted: Wanted) -> str:
-    if wanted.class_ is Class.TENSOR:
+def _has_none(code: Code, wanted: Matcher) -> str:
+    if Class.TENSOR in wanted.classes:
         return "it has no matrix instruction"
-    if wanted.class_:
+    if wanted.classes:
         return f"it has no {wanted} instruction"
     matrix = code.matrix()
     instead = matrix and is_about_matrix(wanted, code.function.arch)
@@ -157,7 +160,7 @@ def _has_none(code: Code, wanted: Wanted) -> str:
     return f"no instruction matches{others}"
 
 
-def _by_verdict(kernel: Kernel, wanted: Wanted, has: str) -> Sighting:
+def _by_verdict(kernel: Kernel, wanted: Matcher, has: str) -> Sighting:
     """All of the kernel's matrix instructions are of the wanted kind, so the verdict is about them."""
     if kernel.verdict is Verdict.PRESENT:
         return Sighting(None, f"{has}, but the profile does not show whether that did work")
@@ -166,7 +169,7 @@ def _by_verdict(kernel: Kernel, wanted: Wanted, has: str) -> Sighting:
     return _absent(kernel, wanted, f"{has}, which did no work", in_loop=False, executed=True)
 
 
-def _sites(kernel: Kernel, wanted: Wanted, graphs: Mapping[Function, Graph] | None) -> Iterator[_Site]:
+def _sites(kernel: Kernel, wanted: Matcher, graphs: Mapping[Function, Graph] | None) -> Iterator[_Site]:
     for function in kernel.functions:
         if graphs is None:
             forms = instruction_set(function.arch).forms(function)
@@ -176,7 +179,7 @@ def _sites(kernel: Kernel, wanted: Wanted, graphs: Mapping[Function, Graph] | No
             continue
         for at, each in enumerate(graphs[function].instructions):
             if wanted.matches(each):
-                name = each.mnemonic if wanted.pattern else each.form.name
+                name = each.mnemonic if wanted.patterns else each.form.name
                 yield _Site(function, at, each.form, name, each.offset, each.guard is not None)
 
 

@@ -4,24 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sassinspect.analysis.graph import Graph, graphs_of
-from sassinspect.diagnosis.capture import capture_findings, headline
 from sassinspect.diagnosis.case import Case
-from sassinspect.diagnosis.efficiency import Efficiency, efficiency_of
-from sassinspect.diagnosis.network import LayerProduct, layer_products, network_findings
-from sassinspect.diagnosis.overview import Overview, overview_of, split_reductions, with_splits
-from sassinspect.diagnosis.rules import RULES
-from sassinspect.diagnosis.rules.efficiency import efficiency_findings
+from sassinspect.diagnosis.efficiency import Efficiency
+from sassinspect.diagnosis.headline import headline
+from sassinspect.diagnosis.network import LayerProduct, layer_products
+from sassinspect.diagnosis.overview import Overview, overview_of, split_reductions
+from sassinspect.diagnosis.rules import INPUT_RULES, RULES
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import ToolError
 from sassinspect.model.code import Function
-from sassinspect.model.kernel import Finding, Kernel
+from sassinspect.model.finding import Fact, Finding
+from sassinspect.model.kernel import Kernel
 from sassinspect.phrases import counted, listed
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """A finished result: rendering it analyses nothing."""
+
     survey: Survey
-    headline: str
+    headline: tuple[Fact, ...]
     findings: tuple[Finding, ...]  # on the whole input
     kernels: Mapping[Kernel, tuple[Finding, ...]]  # every entry, the top ones first
     detailed: tuple[Kernel, ...]  # the top ones; the others have only the findings that need no decoding
@@ -54,25 +56,19 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
         warnings.append(f"{count} of {names} could not be decoded")
     chosen = set(detailed)
     cases = [Case(kernel, graphs if kernel in chosen else {}) for kernel in survey.ranked()]
-    findings = {case.kernel: tuple(finding for rule in RULES for finding in rule(case)) for case in cases}
-    efficiency = {case.kernel: found for case in cases if (found := efficiency_of(case))}
-    findings |= {
-        kernel: (*findings[kernel], *efficiency_findings(each)) for kernel, each in efficiency.items()
-    }
     splits = split_reductions(cases)
-    findings = {kernel: with_splits(kernel, found, splits) for kernel, found in findings.items()}
-    # What holds for the GPU holds for the whole input.
-    hardware = [each for found in findings.values() for each in found if each.code == "no-tensor-hardware"]
-    layers = tuple(layer_products(cases))
+    for case in cases:
+        case.sums_split_product = bool(splits) and all(launch in splits for launch in case.kernel.launches)
+    findings = {case.kernel: tuple(finding for rule in RULES for finding in rule(case)) for case in cases}
     return Explanation(
         survey,
         headline(survey),
-        (*dict.fromkeys(hardware), *capture_findings(survey, cases), *network_findings(layers, cases)),
+        tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases)),
         findings,
         tuple(detailed),
         graphs,
         tuple(warnings),
-        layers=layers,
+        layers=tuple(layer_products(cases)),
         overview=overview_of(cases, findings, splits),
-        efficiency=efficiency,
+        efficiency={case.kernel: case.efficiency for case in cases if case.efficiency},
     )

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
 from sassinspect.diagnosis.case import Case
-from sassinspect.model.kernel import Finding, Kernel, Verdict
+from sassinspect.model.finding import Finding, Stake
+from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.model.launch import Launch
 
 MOST_LEADS = 3
@@ -17,6 +18,7 @@ LEAST_AT_STAKE = 0.02
 
 # PyTorch's emit_nvtx numbers each call, which would put every launch in a range of its own.
 _CALL_NUMBER = re.compile(r", (?:seq|op_id) = \d+")
+_SPLIT_SUM = re.compile(r"(?i)split_?k")
 
 Findings = Mapping[Kernel, tuple[Finding, ...]]
 #: For each launch that sums the parts of a split product, the kernel that made them.
@@ -35,8 +37,8 @@ class Lead(NamedTuple):
     launches: tuple[int, ...]  # with those that sum its split product
     duration_ns: float  # of all these
     at_stake_ns: float  # the part of it that the finding is about; no promise of a gain
-    code: str  # of that finding
-    gist: str  # the cause and the next step, in a few words
+    finding: Finding
+    stake: Stake
     split: bool
     ranges: tuple[str, ...]  # the innermost around its launches, the costliest first
 
@@ -107,10 +109,10 @@ def _use(case: Case) -> Spent:
 
 
 def _lead(case: Case, findings: Sequence[Finding], launches: Sequence[Launch]) -> Lead | None:
-    stakes = list(_stakes(case, findings))
+    stakes = [(finding.stake, finding) for finding in findings if finding.stake]
     if not stakes:
         return None
-    share, code, gist = max(stakes, key=lambda stake: stake[0])
+    stake, finding = max(stakes, key=lambda each: each[0].share)
     duration_ns = sum(launch.duration_ns or 0 for launch in launches)
     split = any(launch.name != case.kernel.name for launch in launches)
     ranges: dict[str, float] = defaultdict(float)
@@ -119,26 +121,7 @@ def _lead(case: Case, findings: Sequence[Finding], launches: Sequence[Launch]) -
             ranges[_path(launch.ranges)[-1]] += launch.duration_ns or 0
     ids = tuple(sorted(launch.id for launch in launches))
     costliest = tuple(sorted(ranges, key=lambda name: -ranges[name]))
-    return Lead(case.kernel, ids, duration_ns, share * duration_ns, code, gist, split, costliest)
-
-
-def _stakes(case: Case, findings: Sequence[Finding]) -> Iterator[tuple[float, str, str]]:
-    """A product that misses the matrix units has all of its time at stake."""
-    for finding in findings:
-        code = finding.code
-        if finding.stake:
-            yield finding.stake.share, code, finding.stake.gist
-        elif not finding.advice:
-            continue
-        elif code in ("branch-not-taken", "predicated-off"):
-            yield 1, code, "its matrix instructions did no work: find the condition"
-        elif code == "emulated-mma" and case.kernel.verdict is Verdict.NONE:
-            yield 1, code, "its mma is emulated: use another shape"
-        elif code in ("multiply-reduce", "int8-dot-product", "fma-product") and case.products:
-            number_type = case.products[0].products.number_type
-            step = case.isa.route_to_matrix(case.device, number_type).step
-            step = step if code == "fma-product" else "batch several vectors"
-            yield 1, code, f"{number_type} products off {case.terms.unit}s" + (f": {step}" if step else "")
+    return Lead(case.kernel, ids, duration_ns, stake.share * duration_ns, finding, stake, split, costliest)
 
 
 def split_reductions(cases: Sequence[Case]) -> Splits:
@@ -147,7 +130,7 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
         case.kernel
         for case in cases
         if case.kernel.launches and case.kernel.verdict is Verdict.NONE and not case.products
-        if re.search(case.tuning.split_reduction, case.kernel.name)
+        if _SPLIT_SUM.search(case.kernel.name)
     ]
     if not summing:
         return {}
@@ -163,17 +146,3 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
         for launch in kernel.launches
         if (product := products.get((kernel.file, launch.process, launch.id - 1)))
     }
-
-
-def with_splits(kernel: Kernel, findings: tuple[Finding, ...], splits: Splits) -> tuple[Finding, ...]:
-    """Says what the sum is for, where the code alone shows only that there is one."""
-    if not splits or not all(launch in splits for launch in kernel.launches):
-        return findings
-    message = (
-        "It sums the partial results of the split-K product just before it, going by its name and its place. "
-        "Its time is counted with that product."
-    )
-    return tuple(
-        each._replace(message=message, summary=message) if each.code in ("reduction", "elementwise") else each
-        for each in findings
-    )

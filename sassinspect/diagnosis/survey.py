@@ -1,41 +1,24 @@
 """Groups what was read into entries, each with its verdict."""
 
-import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from sassinspect.diagnosis.verdict import Judgement, judge, judge_code
+from sassinspect.analysis.evidence import evidence_in, evidence_of
+from sassinspect.diagnosis.verdict import verdict_of
 from sassinspect.errors import NoMatchError
+from sassinspect.match.selection import Selection
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
-from sassinspect.model.kernel import Kernel
+from sassinspect.model.evidence import Evidence, summed
+from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
-from sassinspect.names import demangle, display_names
-from sassinspect.readers.source import Request
+from sassinspect.names import display_names
 
 #: With more kernels than this, a job that must decode takes the top ones unless it is told otherwise.
 MANY_KERNELS = 100
 DEFAULT_TOP = 40
-
-
-@dataclass(frozen=True, slots=True)
-class Selection:
-    kernel: re.Pattern[str] | None = None  # searched in the symbol and in the demangled name
-    arch: str | None = None
-    launches: frozenset[int] = frozenset()
-
-    def __bool__(self) -> bool:
-        return bool(self.kernel or self.arch or self.launches)
-
-    def wants_name(self, name: str) -> bool:
-        return not self.kernel or bool(self.kernel.search(name) or self.kernel.search(demangle(name)))
-
-    def __str__(self) -> str:
-        parts = [f"-k {self.kernel.pattern}"] if self.kernel else []
-        parts += [f"--arch {self.arch}"] if self.arch else []
-        return " ".join([*parts, *(f"--launch {launch}" for launch in sorted(self.launches))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +73,11 @@ class Survey:
                 return f" (its launches are {min(ids)} to {max(ids)})"
         archs = {arch for program in self.programs for arch in program.skipped}
         archs.update(filter(None, map(_arch, launches)))
-        archs.update(code.function.arch or "" for program in self.programs for code in program.codes)
-        if self.selection.arch and not any(map(Request(self.selection.arch).wants, archs)) and any(archs):
-            return f" (it has {', '.join(sorted(filter(None, archs), key=lambda arch: (len(arch), arch)))})"
+        archs.update(
+            filter(None, (code.function.arch for program in self.programs for code in program.codes))
+        )
+        if self.selection.arch and not any(map(self.selection.wants_arch, archs)) and archs:
+            return f" (it has {', '.join(sorted(archs))})"
         return ""
 
 
@@ -102,44 +87,31 @@ def survey(programs: Sequence[Program], selection: Selection, warnings: list[str
 
 
 def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
-    wants_arch = cache(Request(selection.arch).wants)
-    pattern = selection.kernel
-    wants_name = cache(selection.wants_name)
-
-    groups: dict[Hashable, list[tuple[Launch, Judgement]]] = {}
+    wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
+    groups: dict[tuple[Verdict, Hashable], dict[Launch, Evidence]] = {}
     for launch in program.launches:
         chosen = not selection.launches or launch.id in selection.launches
         if chosen and wants_name(launch.name) and wants_arch(_arch(launch)):
-            judgement = judge(launch)
-            key = (launch.name, launch.kind, launch.device, _identity(launch.code), judgement.verdict)
-            groups.setdefault(key, []).append((launch, judgement))
-    for group in groups.values():
-        yield _profiled(program.file, group)
+            evidence = evidence_of(launch)
+            key = (launch.name, launch.kind, launch.device, _identity(launch.code))
+            groups.setdefault((verdict_of(evidence), key), {})[launch] = evidence
+    for (verdict, _), group in groups.items():
+        first = next(iter(group))
+        evidence = summed(list(group.values()))
+        yield Kernel(first.name, first.kind, program.file, first.code, tuple(group), verdict, evidence)
 
     seen = set()
     for code in () if selection.launches or program.launches else program.codes:
         function = code.function
-        if wants_arch(function.arch) and (not pattern or wants_name(function.name)):
+        if wants_arch(function.arch) and (not selection.kernel or wants_name(function.name)):
             identity = (function.name, _identity(code))
             if identity not in seen:
                 seen.add(identity)
-                verdict, basis, _ = judge_code(code)
-                yield Kernel(function.name, "kernel", program.file, code, (), verdict, basis, None)
+                evidence = evidence_in([code])
+                yield Kernel(function.name, "kernel", program.file, code, (), verdict_of(evidence), evidence)
 
 
-def _profiled(file: str, group: Sequence[tuple[Launch, Judgement]]) -> Kernel:
-    first, judgement = group[0]
-    executed: Counter[str] | None = Counter()
-    for _, each in group:
-        if each.executed is None:
-            executed = None
-        elif executed is not None and each.executed:
-            executed.update(each.executed)
-    launches = tuple(launch for launch, _ in group)
-    return Kernel(first.name, first.kind, file, first.code, launches, *judgement[:2], executed)
-
-
-def _arch(launch: Launch) -> str | None:
+def _arch(launch: Launch) -> Arch | None:
     return (launch.code.function.arch if launch.code else None) or launch.device.arch
 
 

@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 
 from sassinspect.errors import InputError, ToolError
-from sassinspect.isa.nvidia.counters import counters_of, profile_arguments
 from sassinspect.model.launch import Device
+from sassinspect.profilers.ncu.counters import counters_of, profile_arguments
 
 NCU_VARIABLE = "SASSINSPECT_NCU"
 _SUFFIXES = (".ncu-rep", ".ncu-repz")

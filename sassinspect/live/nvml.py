@@ -9,6 +9,7 @@ import pynvml
 
 from sassinspect.errors import ToolError
 from sassinspect.model.activity import Process
+from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device
 
 #: NVML calls the fp64 tensor instruction DFMA.
@@ -69,7 +70,7 @@ def _gpu(index: int) -> Gpu | None:
         has_gpm = bool(pynvml.nvmlGpmQueryDeviceSupport(handle).isSupportedDevice)
     except pynvml.NVMLError:  # drivers before 520 lack the call
         has_gpm = False
-    return Gpu(index, Device(pynvml.nvmlDeviceGetName(handle), f"sm_{major}{minor}"), has_gpm, handle)
+    return Gpu(index, Device(pynvml.nvmlDeviceGetName(handle), Arch(f"sm_{major}{minor}")), has_gpm, handle)
 
 
 @contextmanager

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import compress
 from typing import NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.instruction import Class, Control, Form
 
 
@@ -29,15 +31,12 @@ class Census:
     @classmethod
     def rows(cls, forms: Sequence[Form], table: Sequence[int], unguarded: Sequence[int]) -> list["Census"]:
         """One census for each of `unguarded`. `table` holds their counts row after row, zeros included."""
-        matrix = [column for column, form in enumerate(forms) if form.matrix]
-        indirect = [column for column, form in enumerate(forms) if form.indirect_call]
-        unknown = [column for column, form in enumerate(forms) if form.class_ is Class.UNKNOWN]
+        first = cls(forms, table, 0)
         rows = []
         for number, unguarded_matrix in enumerate(unguarded):
             row = cls.__new__(cls)
-            row._forms, row._matrix, row._indirect, row._table = forms, matrix, indirect, table
-            row._unknown = unknown
-            row._start = number * len(forms)
+            row._forms, row._table, row._start = forms, table, number * len(forms)
+            row._matrix, row._indirect, row._unknown = first._matrix, first._indirect, first._unknown
             row.unguarded_matrix = unguarded_matrix
             rows.append(row)
         return rows
@@ -124,6 +123,18 @@ class Body:
     source_lines: Callable[[], Mapping[int, SourceLine]] = dict  # each holds until the next offset
 
 
+class Gap(Enum):
+    """Why what is not found in a kernel's code may still be there."""
+
+    NO_CODE = auto()  # the input does not hold it
+    PTX_ONLY = auto()
+    UNREADABLE = auto()  # a function is damaged, too large, or needs a disassembler that is missing
+    UNKNOWN_INSTRUCTIONS = auto()
+    CUT_OFF = auto()  # a listing lacks some of its lines
+    MATRIX_CALL = auto()  # a call that cannot be followed may reach matrix instructions
+    OTHER_CALL = auto()  # one may reach a function that is not the driver's own
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Function:
     """One text section, with the subroutines inside it.
@@ -132,7 +143,7 @@ class Function:
     """
 
     name: str
-    arch: str | None  # "sm_90a", "gfx942"; None for a listing that does not say
+    arch: Arch | None  # "sm_90a", "gfx942"; None for a listing that does not say
     census: Census | None  # None when the code cannot be read; `missing` then says why
     body: Callable[[], Body]
     origin: str | None = None  # where in the file it lies
@@ -164,9 +175,8 @@ class Code:
     function: Function
     callees: tuple[Function, ...] = ()
     unresolved_calls: int = 0
-    may_call_matrix: bool = False  # an unresolved call or a gap in a listing may hide matrix instructions
     layers: tuple[Layer, ...] = ()
-    may_call_others: bool = False  # an unresolved call could reach a function that is not the driver's own
+    known_gaps: frozenset[Gap] = frozenset()  # that its reader saw; `gaps` adds what the census shows
 
     @property
     def functions(self) -> tuple[Function, ...]:
@@ -180,11 +190,22 @@ class Code:
         return bool(self.callees) and any(each.census and each.census.matrix() for each in self.callees)
 
     @property
+    def gaps(self) -> frozenset[Gap]:
+        gaps = self.known_gaps
+        for function in self.functions:
+            if function.census is None or function.census.unknown:
+                gaps |= {Gap.UNKNOWN_INSTRUCTIONS if function.census else Gap.UNREADABLE}
+        return gaps
+
+    @property
     def is_whole(self) -> bool:
         """Whether every matrix instruction that the kernel can reach has been read and understood."""
-        return not self.may_call_matrix and all(
-            each.census and not each.census.unknown for each in self.functions
-        )
+        return self.gaps <= {Gap.OTHER_CALL}
+
+    @property
+    def may_hide_matrix(self) -> bool:
+        """Whether code that is not in the input may be a part of the kernel, and multiply matrices."""
+        return Gap.CUT_OFF in self.known_gaps or Gap.MATRIX_CALL in self.known_gaps
 
     def forms(self) -> Counter[Form]:
         """Static counts over the kernel and its callees."""

@@ -15,6 +15,7 @@ class Chip(NamedTuple):
     rates: Mapping[str, int]  # dense operations for each multiprocessor and cycle, by type, where known
     slow_opcodes: frozenset[str] = frozenset()  # that keep the matrix units busy below those rates
     slow_note: str = ""  # a clause on the cycle counter, for a kernel with only those
+    copies: tuple[str, ...] = ()  # its asynchronous copies to shared memory, as programmers call them
 
 
 class Reading(NamedTuple):
@@ -37,11 +38,3 @@ class Usage(NamedTuple):
     cycles: float | None  # elapsed, on a multiprocessor's clock
     matrix: tuple[tuple[Reading, float], ...]  # counters of busy cycles, each with its percentage of them all
     memory: float | None  # percentage of the device memory's bandwidth
-
-
-class Route(NamedTuple):
-    """Whether a GPU can multiply a number type on its matrix units, and what gets it there."""
-
-    fact: str  # a sentence
-    advice: str
-    step: str = ""  # the advice in a few words

@@ -1,11 +1,12 @@
-"""The answers: a kernel with its verdict, and the findings that explain it."""
+"""A kernel with its verdict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code, Function
+from sassinspect.model.evidence import Evidence
 from sassinspect.model.launch import Device, Kind, Launch
 
 
@@ -15,31 +16,6 @@ class Verdict(StrEnum):
     PRESENT = "present"
     NONE = "none"
     UNKNOWN = "unknown"
-
-
-class Location(NamedTuple):
-    function: str
-    offset: int
-
-
-class Measurement(NamedTuple):
-    metric: str
-    value: float
-
-
-class Stake(NamedTuple):
-    share: float  # of the kernel's time that a finding is about
-    gist: str  # the cause and the next step, in a few words
-
-
-class Finding(NamedTuple):
-    code: str
-    message: str
-    advice: str | None = None
-    evidence: tuple[Location | Measurement, ...] = ()
-    command: str | None = None  # to run next; kept apart from the advice so that it is never wrapped
-    summary: str | None = None  # the message without this kernel's numbers, for kernels that share the cause
-    stake: Stake | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,15 +28,23 @@ class Kernel:
     code: Code | None
     launches: tuple[Launch, ...]
     verdict: Verdict
-    basis: str  # the evidence for the verdict, as a clause: "per-instruction counts"
-    executed: Mapping[str, int] | None  # warp-level executions of each matrix form, over all launches
+    evidence: Evidence  # over all its launches
+
+    @property
+    def basis(self) -> str:
+        return self.evidence.basis
+
+    @property
+    def executed(self) -> Mapping[str, int] | None:
+        """The warp-level executions of each matrix form, predicated off or not."""
+        return self.evidence.issued_forms
 
     @property
     def device(self) -> Device:
         return self.launches[0].device if self.launches else Device()
 
     @property
-    def arch(self) -> str | None:
+    def arch(self) -> Arch | None:
         """What the code was built for, or else what the GPU is."""
         return (self.code.function.arch if self.code else None) or self.device.arch
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code, Function
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ Kind = Literal["kernel", "range", "graph"]
 
 class Device(NamedTuple):
     name: str | None = None  # "NVIDIA H200"
-    arch: str | None = None  # "sm_90"
+    arch: Arch | None = None  # "sm_90"
     multiprocessors: int | None = None
 
 

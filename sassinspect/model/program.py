@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
 
@@ -12,7 +13,7 @@ class Image(NamedTuple):
     """One cubin in an input."""
 
     origin: str | None
-    arch: str
+    arch: Arch
     names: tuple[str, ...]  # of its functions
     load: Callable[[], memoryview]
 
@@ -26,4 +27,4 @@ class Program:
     codes: tuple[Code, ...] = ()
     launches: tuple[Launch, ...] = ()
     images: tuple[Image, ...] = ()
-    skipped: tuple[str, ...] = ()  # architectures that it has code for, but that the request left out
+    skipped: tuple[Arch, ...] = ()  # architectures that it has code for, but that the request left out

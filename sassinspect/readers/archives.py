@@ -1,18 +1,17 @@
 """The members of a static library and of a zip file, such as a wheel."""
 
 import io
-import mmap
 import re
 import struct
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from sassinspect.errors import InputError
 from sassinspect.limits import MAX_MEMBER_BYTES
 from sassinspect.readers import pages
 from sassinspect.readers.checked import DamageError, checked_slice, checked_unpack
 from sassinspect.readers.payload import excess_of
 from sassinspect.readers.scan import Search
+from sassinspect.readers.spool import spooled
 
 AR_MAGIC = b"!<arch>\n"
 THIN_AR_MAGIC = b"!<thin>\n"
@@ -78,10 +77,7 @@ def zip_members(
                 if excess := excess_of(member.file_size, member.compress_size, MAX_MEMBER_BYTES):
                     raise DamageError(excess)
                 search.spend(member.file_size - len(head))
-                small = member.file_size <= _PIECE_BYTES
-                content = (
-                    memoryview(head + stream.read(_PIECE_BYTES)) if small else _spool(head, stream, data)
-                )
+                content = spooled(_pieces(head, stream, data), _PIECE_BYTES)
         except (*failures, OverflowError, DamageError) as error:
             cause = "it is encrypted" if member.flag_bits & 1 else error
             search.warn(f"{place}{member.filename} cannot be unpacked: {cause}")
@@ -89,21 +85,11 @@ def zip_members(
         yield member.filename, content
 
 
-def _spool(head: bytes, stream: IO[bytes], archive: memoryview) -> memoryview:
-    """The file has no name, and goes with the last view of it."""
-    import tempfile
-
-    with tempfile.TemporaryFile() as file:
-        piece = head
-        while piece:
-            try:
-                file.write(piece)
-                file.flush()
-            except OSError as error:
-                raise InputError(f"cannot unpack into {tempfile.gettempdir()}: {error.strerror}") from None
-            pages.release(archive)
-            piece = stream.read(_PIECE_BYTES)
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+def _pieces(piece: bytes, stream: IO[bytes], archive: memoryview) -> Iterator[bytes]:
+    while piece:
+        yield piece
+        pages.release(archive)
+        piece = stream.read(_PIECE_BYTES)
 
 
 class _ViewFile(io.RawIOBase):

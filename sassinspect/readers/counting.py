@@ -2,31 +2,33 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
+from sassinspect.batches import batches
 from sassinspect.errors import ToolError
 from sassinspect.isa.nvidia import census
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, sm_number
 from sassinspect.limits import MAX_FUNCTION_BYTES
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Census
 from sassinspect.model.instruction import Form
 
 _RUN_BYTES = 16 << 20  # counting copies the code, and one cubin can have over 100 MiB of it
 
 
-def needs_disassembler(arch: str) -> bool:
+def needs_disassembler(arch: Arch) -> bool:
     return (sm_number(arch) or 0) < FIRST_WIDE
 
 
-def count(codes: Sequence[memoryview], arch: str) -> Sequence[Census | str]:
+def count(codes: Sequence[memoryview], arch: Arch) -> Sequence[Census | str]:
     """The census of each function, or a clause that says why there is none."""
     if codes and not 0 < min(map(len, codes)) <= max(map(len, codes)) <= MAX_FUNCTION_BYTES:
         others = iter(count([code for code in codes if not _why_uncounted(code)], arch))
         return [_why_uncounted(code) or next(others) for code in codes]
     counter = _count_text if needs_disassembler(arch) else census.count
     counts: list[Census | str] = []
-    for run in _runs(codes):
+    for run in batches(codes, len, _RUN_BYTES):
         try:
             counts += counter(run, arch)
         except ToolError as error:
@@ -40,28 +42,11 @@ def _why_uncounted(code: memoryview) -> str | None:
     return None if code else "its section is empty (damaged)"
 
 
-def _runs(codes: Sequence[memoryview]) -> Iterator[list[memoryview]]:
-    run: list[memoryview] = []
-    size = 0
-    for code in codes:
-        run.append(code)
-        size += len(code)
-        if size >= _RUN_BYTES:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
-
-
-def _count_text(codes: Sequence[memoryview], arch: str) -> list[Census]:
-    from sassinspect.isa.nvidia import forms, nvdisasm, text
+def _count_text(codes: Sequence[memoryview], arch: Arch) -> list[Census]:
+    from sassinspect.isa.nvidia import forms, nvdisasm
 
     ends = list(accumulate(map(len, codes)))
     totals: list[Counter[Form]] = [Counter() for _ in codes]
-    known: dict[str, Form] = {}
     for offset, line in nvdisasm.disassemble(b"".join(codes), arch, [0, *ends]).items():
-        if line not in known:
-            parts = text.split(line)
-            known[line] = forms.form_of(*parts[2:]) if parts else forms.UNKNOWN
-        totals[bisect_right(ends, offset)][known[line]] += 1
+        totals[bisect_right(ends, offset)][forms.form_in(line)] += 1
     return [Census(tuple(total), tuple(total.values()), 0) for total in totals]

@@ -5,12 +5,13 @@ from functools import cached_property, lru_cache, partial
 
 from xxhash import xxh3_64_hexdigest
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Census, Code, Function, SourceLine
 from sassinspect.model.program import Image, Program
 from sassinspect.readers import elf
 from sassinspect.readers.counting import count
 from sassinspect.readers.cubin_tables import MACHINE, CubinTables
-from sassinspect.readers.linking import link
+from sassinspect.readers.linking import link, linked
 from sassinspect.readers.relocatable import Unit
 from sassinspect.readers.source import Request, Source
 
@@ -41,7 +42,7 @@ class Cubin:
         origin: str | None = None,
         *,
         reload: Callable[[], memoryview] | None = None,
-        arch: str | None = None,
+        arch: Arch | None = None,
         source_files: Mapping[str, str] | None = None,
     ) -> None:
         tables = self.tables = CubinTables(data, source_files)
@@ -71,14 +72,7 @@ class Cubin:
         A caller that counts many cubins in one batch passes `counts`, in the order of `tables.names`.
         """
         self._read([section for section in self.tables.names if section not in self._functions], counts)
-        functions = [self._functions[section] for section in self.tables.names]
-        codes = [self._link(function) for function in functions if function.is_kernel is not False]
-        if len(codes) < len(functions):
-            reached = {callee for code in codes for callee in code.callees}
-            codes += [
-                self._link(other) for other in functions if other.is_kernel is False and other not in reached
-            ]
-        return codes
+        return linked([self._functions[section] for section in self.tables.names], self._link)
 
     def unit(self, codes: Sequence[Code]) -> Unit | None:
         """For linking with others, given the result of `codes`. None if it is linked already."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, sm_number
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import SourceLine
 from sassinspect.readers import elf
 from sassinspect.readers.checked import DamageError, checked_slice, checked_unpack
@@ -35,9 +36,9 @@ _SYMBOL_RECORD = np.dtype(
 _JUMP_TABLE = struct.Struct("<I4xI")
 
 
-def plain_arch(header: elf.Header) -> str:
+def plain_arch(header: elf.Header) -> Arch:
     """Without a suffix. The two layouts of `e_flags` occur side by side in one library."""
-    return f"sm_{(header.flags if header.abi_version <= 7 else header.flags >> 8) & 0xFF}"
+    return Arch(f"sm_{(header.flags if header.abi_version <= 7 else header.flags >> 8) & 0xFF}")
 
 
 def _records(data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
@@ -61,7 +62,7 @@ class CubinTables:
         self._source_files = source_files or {}
 
     @cached_property
-    def arch(self) -> str:
+    def arch(self) -> Arch:
         header = self.elf.header
         if header.abi_version <= 7:
             specific = header.flags & 0xFF >= 90 and bool(header.flags & _SPECIFIC_FLAG_7)
@@ -70,7 +71,7 @@ class CubinTables:
         else:
             records = _records(self.elf.content_named(".nv.compat"))
             specific = any(kind == _SPECIFIC_ATTRIBUTE and value & 0xFF for kind, value, _ in records)
-        return plain_arch(header) + ("a" if specific else "")
+        return Arch(plain_arch(header) + ("a" if specific else ""))
 
     def extent(self) -> int:
         """Where the cubin ends, for one that lies in other data."""

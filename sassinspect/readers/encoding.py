@@ -1,14 +1,13 @@
 """Turns text as people save it (a BOM, UTF-16, any line ends, terminal colours) into plain UTF-8 lines."""
 
 import codecs
-import mmap
 import re
-import tempfile
 from collections.abc import Iterator
 
 from sassinspect.limits import MAX_DOCUMENT_BYTES, MAX_LINE_CHARACTERS
 from sassinspect.readers import pages
 from sassinspect.readers.checked import DamageError
+from sassinspect.readers.spool import spooled
 
 _HEAD_BYTES = 1 << 20  # a profiled program may print this much above the table
 _CHUNK_BYTES = 1 << 20
@@ -53,14 +52,7 @@ def utf8(data: memoryview) -> memoryview:
     """The text as UTF-8 whose lines end in LF or CRLF: the same bytes, or else a mapped temporary file."""
     if _codec(data) == "utf-8" and not _NEEDS_REWRITING.search(data[:_HEAD_BYTES]):
         return data
-    try:
-        with tempfile.TemporaryFile() as spool:
-            for chunk in _chunks(data):
-                spool.write(chunk.encode())
-            spool.flush()
-            return memoryview(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) if spool.tell() else b"")
-    except OSError as error:
-        raise DamageError(f"cannot convert it to UTF-8 in a temporary file: {error.strerror}") from None
+    return spooled(chunk.encode() for chunk in _chunks(data))
 
 
 def _codec(data: memoryview) -> str:

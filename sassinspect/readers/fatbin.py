@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from sassinspect.model.arch import Arch
 from sassinspect.readers.checked import DamageError, checked_slice, checked_unpack
 from sassinspect.readers.payload import Payload, from_lz4, from_zstd
 
@@ -34,11 +35,9 @@ def payloads(data: memoryview, origin: str, warn: Callable[[str], None]) -> list
             found.append(payload)
     except DamageError as error:
         warn(f"{origin}: {error}")
-    built = {payload.arch.rstrip("af") for payload in found if payload.kind == "cubin"}
+    built = {payload.arch.gpu for payload in found if payload.kind == "cubin"}
     return [
-        payload._replace(compiled=True)
-        if payload.kind != "cubin" and payload.arch.rstrip("af") in built
-        else payload
+        payload._replace(compiled=True) if payload.kind != "cubin" and payload.arch.gpu in built else payload
         for payload in found
     ]
 
@@ -57,7 +56,7 @@ def _entries(data: memoryview, origin: str, warn: Callable[[str], None]) -> Iter
         if kind not in _KINDS:
             warn(f"{origin}: {what} is of a kind that is not known ({kind}), and is left out")
             continue
-        arch = f"sm_{sm}{'a' if flags & _SPECIFIC else 'f' if flags & _FAMILY else ''}"
+        arch = Arch(f"sm_{sm}{'a' if flags & _SPECIFIC else 'f' if flags & _FAMILY else ''}")
         if flags & (_LZ4 | _ZSTD):
             (size,) = checked_unpack(_FULL_SIZE, header, 0, what)
             decompress = from_zstd if flags & _ZSTD else from_lz4

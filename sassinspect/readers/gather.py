@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from sassinspect import processes
-from sassinspect.isa.nvidia.arch import sm_number
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Census, Code
 from sassinspect.model.program import Image, Program
 from sassinspect.phrases import counted, listed
@@ -34,7 +34,7 @@ class _Read(NamedTuple):
     codes: Sequence[Code] = ()
     image: Image | None = None
     problem: str | None = None
-    skipped: str | None = None  # its architecture, if that turned out not to be wanted
+    skipped: Arch | None = None  # its architecture, if that turned out not to be wanted
     unread: str | None = None  # why its kernels have only their names
     unit: Unit | None = None
 
@@ -63,12 +63,12 @@ def gather(file: str, kind: str, payloads: list[Payload], request: Request, sear
     ):
         search.warn(f"{lto:,} of its modules are LTO IR, which has no machine code yet; they are left out")
     images = tuple(result.image for result in results if result.image)
-    in_order = sorted(skipped, key=lambda arch: (sm_number(arch) or 0, arch))
+    in_order = sorted(skipped)
     return Program(file, kind, tuple(codes), images=images, skipped=tuple(in_order))
 
 
 def _may_be_wanted(payload: Payload, request: Request) -> bool:
-    return request.wants(payload.arch) or (payload.suffix_unknown and request.wants(payload.arch + "a"))
+    return request.wants(payload.arch) or (payload.suffix_unknown and request.wants(Arch(payload.arch + "a")))
 
 
 def _without_superseded(payloads: list[Payload], results: list[_Read], search: Search) -> list[_Read]:
@@ -214,7 +214,7 @@ def _read(batch: list[Payload], request: Request, read_old: bool) -> list[_Read]
     return results
 
 
-def _count(contents: list[memoryview], arch: str, read_old: bool) -> Sequence[Census | str]:
+def _count(contents: list[memoryview], arch: Arch, read_old: bool) -> Sequence[Census | str]:
     if read_old or not needs_disassembler(arch):
         return count(contents, arch)
     reason = (

@@ -5,7 +5,6 @@ import mmap
 import os
 import stat
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -15,7 +14,9 @@ from sassinspect import limits
 from sassinspect.errors import InputError
 from sassinspect.readers import pages, report
 from sassinspect.readers.checked import DamageError
+from sassinspect.readers.payload import zstd_frame
 from sassinspect.readers.source import Request, Source
+from sassinspect.readers.spool import spooled
 
 STANDARD_INPUT = "-"
 _GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
@@ -30,12 +31,12 @@ def open_source(path: str) -> Source:
     name = "standard input" if path == STANDARD_INPUT else path
     try:
         if path == STANDARD_INPUT:
-            return Source(name, _gather(_chunks(sys.stdin.buffer)))
+            return Source(name, spooled(_chunks(sys.stdin.buffer), _IN_MEMORY_BYTES))
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode) and status.st_size >= _SMALLEST_MAPPED_BYTES:
                 return Source(name, memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
-            return Source(name, _gather(_chunks(file)))
+            return Source(name, spooled(_chunks(file), _IN_MEMORY_BYTES))
     except OSError as error:
         raise InputError(f"{name}: {(error.strerror or 'cannot be read').lower()}") from None
     except DamageError as error:
@@ -52,7 +53,7 @@ def unpacked(source: Source, request: Request) -> Source:
             chunks = _unzstd(packed, source, request)
         else:
             return source
-        data = _gather(_within_ratio(chunks, packed))
+        data = spooled(_within_ratio(chunks, packed), _IN_MEMORY_BYTES)
         if not data:
             raise DamageError("the compressed data is empty or cut off")
         source = Source(source.name, data)
@@ -97,24 +98,12 @@ def _unzstd(packed: "_Reader", source: Source, request: Request) -> Iterator[byt
 
 def _zstd_is_whole(data: memoryview) -> bool:
     """The library's stream reader stops without a word where the data does, so walk the block headers."""
-    import zstandard
-
-    at = 0
-    while data[at : at + len(_ZSTD)] == _ZSTD:
-        header = bytes(data[at : at + 18])
-        try:
-            has_checksum = zstandard.get_frame_parameters(header).has_checksum
-        except zstandard.ZstdError:
-            return False
-        at += zstandard.frame_header_size(header)
-        block = 0
-        while not block & 1:  # the last block's flag
-            if at + 3 > len(data):
-                return False
-            block = int.from_bytes(data[at : at + 3], "little")
-            at += 3 + (1 if block >> 1 & 3 == 1 else block >> 3)  # a run is stored as one byte
-        at += 4 * has_checksum
-    return at <= len(data)
+    try:
+        while data[: len(_ZSTD)] == _ZSTD:
+            data = data[len(zstd_frame(data)) :]
+    except DamageError:
+        return False
+    return True
 
 
 def _within_ratio(chunks: Iterable[bytes], packed: "_Reader") -> Iterator[bytes]:
@@ -136,30 +125,6 @@ def _within_ratio(chunks: Iterable[bytes], packed: "_Reader") -> Iterator[bytes]
 def _is_varied(chunk: bytes) -> bool:
     """Like launches compress without bound. Unlike filler, each has many byte values."""
     return len(chunk) < _SAMPLED_BYTES or len(set(chunk[:_SAMPLED_BYTES] + chunk[-_SAMPLED_BYTES:])) > 8
-
-
-def _gather(chunks: Iterable[bytes]) -> memoryview:
-    """In memory while it is small, and else in a mapped temporary file."""
-    remaining = iter(chunks)
-    start = bytearray()
-    for chunk in remaining:
-        start += chunk
-        if len(start) > _IN_MEMORY_BYTES:
-            break
-    else:
-        return memoryview(start).toreadonly()
-    try:
-        with tempfile.TemporaryFile() as spool:
-            spool.write(start)
-            start.clear()
-            for chunk in remaining:
-                if spool.tell() > limits.MAX_UNPACKED_BYTES:
-                    raise DamageError(f"it is larger than the limit of {limits.MAX_UNPACKED_BYTES >> 30} GiB")
-                spool.write(chunk)
-            spool.flush()
-            return memoryview(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise DamageError(f"cannot unpack it into {tempfile.gettempdir()}: {error.strerror}") from None
 
 
 class _Reader(io.RawIOBase):

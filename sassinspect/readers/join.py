@@ -8,10 +8,12 @@ from functools import cache
 from sassinspect.isa import instruction_set
 from sassinspect.isa.amd import targets
 from sassinspect.isa.nvidia.arch import sm_number
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
 from sassinspect.names import demangle
+from sassinspect.profilers import profiler
 from sassinspect.readers.source import Request
 from sassinspect.readers.spelling import spelling
 
@@ -28,7 +30,7 @@ def with_code(program: Program, code_programs: Sequence[Program], request: Reque
     failures: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     @cache
-    def find(name: str, arch: str | None) -> Code | None:
+    def find(name: str, arch: Arch | None) -> Code | None:
         found = _choose([code for symbol in _symbols(name, by_name) for code in by_name[symbol]], arch)
         if isinstance(found, Code):
             return found
@@ -79,18 +81,17 @@ def _choose(codes: list[Code], gpu: str | None) -> Code | str:
     if not codes:
         return "no kernel of that name"
     isa = instruction_set(gpu)
-    terms = isa.terms
     compiled = [code for code in codes if code.function.census and instruction_set(code.function.arch) is isa]
     if not compiled:
-        return f"no {terms.machine_code} that can be read for that name"
+        return f"no {isa.terms.machine_code} that can be read for that name"
     if len({code.function.name for code in compiled}) > 1:
-        return f"several kernels that fit that name; profile with `{terms.mangled_names}`"
+        return f"several kernels that fit that name; profile with `{profiler(gpu).MANGLED_NAMES}`"
     ranks = {code: _rank(code.function.arch, gpu) for code in compiled}
     best = max(ranks.values())
     if best < 0:
-        built = ", ".join(sorted({code.function.arch or "" for code in compiled}))
+        built = ", ".join(sorted({code.function.arch or Arch() for code in compiled}))
         article = "an" if sm_number(gpu) else "a"
-        return f"{terms.machine_code} for {built} only, which {article} {gpu} GPU does not run"
+        return f"{isa.terms.machine_code} for {built} only, which {article} {gpu} GPU does not run"
     chosen = [code for code in compiled if ranks[code] == best]
     # AMD's libraries hold a kernel for both settings of XNACK, which is off unless a program asks for it.
     chosen = [code for code in chosen if "xnack+" not in (code.function.origin or "")] or chosen
@@ -101,7 +102,7 @@ def _choose(codes: list[Code], gpu: str | None) -> Code | str:
     return chosen[0]
 
 
-def _rank(arch: str | None, gpu: str | None) -> int:
+def _rank(arch: Arch | None, gpu: str | None) -> int:
     """How much the driver prefers this code; below zero if the GPU cannot run it.
 
     SASS runs on its own major version from its minor version up, and "a" code on its own version alone.

@@ -4,18 +4,21 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from sassinspect.limits import MAX_COMPRESSION_RATIO, MAX_PAYLOAD_BYTES, RATIO_FREE_BYTES
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Layer
-from sassinspect.readers.checked import DamageError
+from sassinspect.readers.checked import DamageError, checked_slice
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _LZ4_BEST_RATIO = 255
 
+ZSTD_HEADER_BYTES = 18  # at most
+
 
 class Payload(NamedTuple):
     kind: Literal["cubin", "ptx", "lto", "code object"]
     origin: str | None
-    arch: str
+    arch: Arch
     size: int  # after decompression
     stored: memoryview  # its bytes in the file
     decompress: Callable[[memoryview, int], bytes] | None = None
@@ -69,3 +72,19 @@ def from_zstd(frame: memoryview, size: int) -> bytes:
     except zstandard.ZstdError:
         pass
     raise DamageError("its zstd data is damaged")
+
+
+def zstd_frame(data: memoryview) -> memoryview:
+    """The frame at the data's start. It does not store its length, but each block does: RFC 8878, 3.1."""
+    import zstandard
+
+    try:
+        end: int = zstandard.frame_header_size(header := data[:ZSTD_HEADER_BYTES])
+        checksum = 4 * zstandard.get_frame_parameters(header).has_checksum
+    except zstandard.ZstdError:
+        raise DamageError("its data is damaged") from None
+    block = 0
+    while not block & 1:  # the last block's flag
+        block = int.from_bytes(checked_slice(data, end, 3, "the frame"), "little")
+        end += 3 + (1 if block >> 1 & 3 == 1 else block >> 3)  # a run is stored as one byte
+    return checked_slice(data, 0, end + checksum, "the frame")

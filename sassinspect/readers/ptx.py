@@ -2,7 +2,8 @@
 
 import re
 
-from sassinspect.model.code import Body, Code, Function
+from sassinspect.model.arch import Arch
+from sassinspect.model.code import Body, Code, Function, Gap
 from sassinspect.model.program import Program
 from sassinspect.readers.source import Request, Source
 
@@ -20,9 +21,9 @@ def recognises(data: memoryview) -> bool:
     return bool(_HEAD.match(data[:_HEAD_BYTES]))
 
 
-def target(data: memoryview) -> str | None:
+def target(data: memoryview) -> Arch | None:
     match = _TARGET.search(data)
-    return f"sm_{match[1].decode()}" if match else None
+    return Arch(f"sm_{match[1].decode()}") if match else None
 
 
 def read(source: Source, request: Request) -> Program:
@@ -32,7 +33,7 @@ def read(source: Source, request: Request) -> Program:
     return Program(source.name, "PTX", tuple(codes(source.data, arch, None)))
 
 
-def codes(data: memoryview, arch: str | None, origin: str | None) -> list[Code]:
+def codes(data: memoryview, arch: Arch | None, origin: str | None) -> list[Code]:
     text = _COMMENT.sub(b"", data)
     entries = list(_ENTRY.finditer(text))
     found = {}
@@ -43,5 +44,8 @@ def codes(data: memoryview, arch: str | None, origin: str | None) -> list[Code]:
             f"it is PTX only{', with mma instructions' if has_mma else ''}, compiled when the program runs"
         )
         name = entry[1].decode()
-        found[name] = Code(Function(name, arch, None, Body, origin, is_kernel=True, missing=missing))
+        found[name] = Code(
+            Function(name, arch, None, Body, origin, is_kernel=True, missing=missing),
+            known_gaps=frozenset({Gap.PTX_ONLY}),
+        )
     return list(found.values())

@@ -8,17 +8,23 @@ from dataclasses import dataclass
 
 from sassinspect.errors import InputError
 from sassinspect.limits import MAX_BINARY_BYTES, MAX_BINARY_RATIO, MAX_CONTAINER_DEPTH, RATIO_FREE_BYTES
+from sassinspect.model.arch import Arch
 from sassinspect.readers import elf, fatbin, pages
 from sassinspect.readers.amd import code_object
 from sassinspect.readers.checked import DamageError, checked_slice
 from sassinspect.readers.cubin_tables import MACHINE, CubinTables, plain_arch
-from sassinspect.readers.payload import ZSTD_MAGIC, Payload, excess_of, from_zstd
+from sassinspect.readers.payload import (
+    ZSTD_HEADER_BYTES,
+    ZSTD_MAGIC,
+    Payload,
+    excess_of,
+    from_zstd,
+    zstd_frame,
+)
 
 _MAGICS = (fatbin.MAGIC, elf.MAGIC, ZSTD_MAGIC)
 _STRIDE = 1 << 26  # bytes between two reports of progress
 _ELF_HEADER_BYTES = 64
-_ZSTD_HEADER_BYTES = 18
-_RUN_BLOCK = 1
 
 
 @dataclass(slots=True)
@@ -111,16 +117,16 @@ def _zstd_frame(data: memoryview, origin: str, search: Search, depth: int) -> tu
     try:
         with zstandard.ZstdDecompressor().stream_reader(data) as reader:
             head = memoryview(reader.read(_ELF_HEADER_BYTES))
-        declared = zstandard.frame_content_size(data[:_ZSTD_HEADER_BYTES])
+        declared = zstandard.frame_content_size(data[:ZSTD_HEADER_BYTES])
     except zstandard.ZstdError:
         return 0, []  # four bytes of something else
     is_cubin = _starts_cubin(head)
     if not is_cubin and head[: len(fatbin.MAGIC)] != fatbin.MAGIC:
         return 0, []
     try:
-        frame = data[: _frame_extent(data)]
+        frame = zstd_frame(data)
         size = declared if declared >= 0 else _measure(frame, search)
-        payload = Payload("cubin", origin, "", size, frame, from_zstd)
+        payload = Payload("cubin", origin, Arch(), size, frame, from_zstd)
         if is_cubin:
             return len(frame), [payload._replace(arch=plain_arch(elf.header(head)), suffix_unknown=True)]
         check_depth(depth + 1)
@@ -129,19 +135,6 @@ def _zstd_frame(data: memoryview, origin: str, search: Search, depth: int) -> tu
     except (DamageError, zstandard.ZstdError) as error:
         search.warn(f"{origin}: {error if isinstance(error, DamageError) else 'its data is damaged'}")
         return 0, []
-
-
-def _frame_extent(data: memoryview) -> int:
-    """A zstd frame does not store its length, but each of its blocks does."""
-    import zstandard
-
-    at: int = zstandard.frame_header_size(data[:_ZSTD_HEADER_BYTES])
-    last = False
-    while not last:
-        block = int.from_bytes(checked_slice(data, at, 3, "the frame"), "little")
-        last = bool(block & 1)
-        at += 3 + (1 if block >> 1 & 3 == _RUN_BLOCK else block >> 3)
-    return at + 4 * zstandard.get_frame_parameters(data[:_ZSTD_HEADER_BYTES]).has_checksum
 
 
 def _measure(frame: memoryview, search: Search) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sassinspect.model.arch import Arch
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -20,19 +22,14 @@ def _no_progress(what: str, done: int, total: int) -> None:
 class Request:
     """What the caller wants from a read, and where the reader reports back."""
 
-    arch: str | None = None  # a reader may skip code for other architectures
+    arch: Arch | None = None  # a reader may skip code for other architectures
     progress: Callable[[str, int, int], None] = _no_progress
     warnings: list[str] = field(default_factory=list)
     #: By symbol. Where reading is slow, a reader may leave the code of other kernels unread.
     wants_kernel: Callable[[str], bool] | None = None
 
-    def wants(self, arch: str | None) -> bool:
-        """Asking for sm_90 gives sm_90a too, but asking for sm_90a does not give sm_90."""
-        if self.arch is None:
-            return True
-        return arch is not None and (
-            arch == self.arch or (arch[:3] == "sm_" and arch[:-1] == self.arch and arch[-1] in "af")
-        )
+    def wants(self, arch: Arch | None) -> bool:
+        return self.arch is None or self.arch.includes(arch)
 
     def warn(self, source: Source, message: str) -> None:
         self.warnings.append(f"{source.name}: {message}")

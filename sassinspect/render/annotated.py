@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 from sassinspect.analysis.function import Heat
 from sassinspect.analysis.graph import Block, Graph
 from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.padding import spelled
 from sassinspect.model.code import SourceLine
 from sassinspect.model.instruction import Flow
 from sassinspect.model.kernel import Kernel
@@ -146,15 +147,16 @@ def _numbers(heat: Heat, at: int, widths: dict[str, int]) -> Iterator[Piece]:
 
 def _notes(heat: Heat, block: Block, at: int) -> Iterator[Piece]:
     instruction, counts = heat.graph.instructions[at], heat.counts
-    if instruction.form.matrix:
-        ran = counts.executed is None or counts.executed[at]
-        if counts.executed is not None and counts.threads is not None and ran and not counts.threads[at]:
-            yield "  ◀ tensor, predicated off", styles.ALERT.terminal
+    if plain := instruction.form.matrix:
+        matrix = heat.matrix(at) or plain
+        facts = [spelled(matrix.shape), matrix.input_type] if matrix.shape and not plain.shape else []
+        note = " ".join(filter(None, ["  ◀ tensor", *facts]))
+        if not heat.ran(at):
+            yield f"{note}, never ran", styles.ALERT.terminal
+        elif counts.executed is not None and counts.threads is not None and not counts.threads[at]:
+            yield f"{note}, predicated off", styles.ALERT.terminal
         else:
-            yield (
-                "  ◀ tensor" + ("" if ran else ", never ran"),
-                (styles.TENSOR if ran else styles.ALERT).terminal,
-            )
+            yield note, styles.TENSOR.terminal
     if instruction.flow is Flow.CALL and instruction.callee and instruction.callee not in instruction.text:
         yield f"  ({captions.function_name(instruction.callee)})", "dim"
     if at == block.stop - 1 and block.first in heat.skipping:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from sassinspect.compare.check import Checked, Status
-from sassinspect.model.kernel import Finding, Kernel
+from sassinspect.model.finding import Finding
+from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 from sassinspect.phrases import counted, listed
-from sassinspect.render.documents import Json, finding_json
+from sassinspect.render.documents import Json, evidence_json
 from sassinspect.render.labels import labels
 from sassinspect.render.styles import VERDICT_STYLES
 from sassinspect.render.terminal import Line, Terminal
@@ -39,7 +40,7 @@ def kernel_lines(
     namesakes = [kernel for kernel in checked.survey.kernels if kernel.name in symbols]
     width = terminal.width and max(terminal.width - _BESIDE_THE_NAME, 24)
     names = labels(namesakes, display_names(symbols), width)
-    advised: set[tuple[str, str | None]] = set()
+    advised: set[str] = set()
     for kernel in shown:
         status = checked.status_of(kernel)
         verdict = (kernel.verdict.value, VERDICT_STYLES[kernel.verdict])
@@ -50,7 +51,7 @@ def kernel_lines(
                 yield from terminal.prose(f"{outcome.rule}: {doubt}{outcome.reason}.", _INDENT)
         for finding in findings.get(kernel, ()):
             if finding.advice or finding.code != "code-missing":  # the rule's own line has said it
-                yield from _finding(finding, advised, terminal)
+                yield from _finding(kernel, finding, advised, terminal)
         yield []
 
 
@@ -68,11 +69,13 @@ def summary(checked: Checked) -> str:
     return f"{checked.status.capitalize()}: of {scope}, {counts}."
 
 
-def _finding(finding: Finding, advised: set[tuple[str, str | None]], terminal: Terminal) -> Iterator[Line]:
-    yield from terminal.prose(finding.message, _INDENT, tag=f"[{finding.code}]")
-    if finding.advice and (finding.advice, finding.command) not in advised:
-        advised.add((finding.advice, finding.command))
-        yield from terminal.prose(finding.advice, _INDENT, lead=("Next: ", "bold cyan"))
+def _finding(kernel: Kernel, finding: Finding, advised: set[str], terminal: Terminal) -> Iterator[Line]:
+    from sassinspect.render.words import Words  # a check that passes has no need of it
+
+    yield from terminal.prose(Words(kernel).say(finding.facts), _INDENT, tag=f"[{finding.code}]")
+    if (advice := Words(kernel).advice(finding)) and advice not in advised:
+        advised.add(advice)
+        yield from terminal.prose(Words(kernel).say(*finding.advice), _INDENT, lead=("Next: ", "bold cyan"))
         if finding.command:
             yield [" " * 2 * _INDENT, (finding.command, "cyan")]
 
@@ -96,12 +99,20 @@ def check_json(checked: Checked, findings: Findings) -> Json:
                         "rule": outcome.rule,
                         "status": outcome.status.value,
                         "reason": outcome.reason,
-                        "evidence": [location._asdict() for location in outcome.locations],
+                        "evidence": evidence_json(outcome.locations),
                     }
                     for outcome in outcomes
                 ],
-                "findings": list(map(finding_json, findings[kernel])) if kernel in findings else None,
+                "findings": _findings_json(kernel, findings),
             }
             for kernel, outcomes in checked.outcomes.items()
         ),
     }
+
+
+def _findings_json(kernel: Kernel, findings: Findings) -> list[Json] | None:
+    if kernel not in findings:
+        return None
+    from sassinspect.render.explain_json import findings_json
+
+    return findings_json(kernel, findings[kernel])

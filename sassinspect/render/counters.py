@@ -7,6 +7,7 @@ from sassinspect.isa import instruction_set
 from sassinspect.model.instruction import NUMBER_TYPES
 from sassinspect.model.metric import MatrixCounter, MetricHelp
 from sassinspect.phrases import listed
+from sassinspect.profilers import profiler
 from sassinspect.render.documents import Json
 from sassinspect.render.terminal import Line, Terminal, table
 
@@ -42,7 +43,7 @@ def guide_lines(guides: Sequence[Guide], terminal: Terminal) -> Iterator[Line]:
             yield []
             yield from terminal.prose(facts)
         if guide.chip and guide.chip.matrix_types and not guide.counters:
-            yield from terminal.prose(_NO_COUNTER.format(instruction_set(guide.device.arch).terms.profiler))
+            yield from terminal.prose(_NO_COUNTER.format(profiler(guide.device.arch).NAME))
         if guide.command:
             yield []
             yield from terminal.prose(f"To see {listed(guide.opcodes or ()) or 'every matrix instruction'}:")

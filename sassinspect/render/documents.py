@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sassinspect.analysis.peak import Peak, peak_of
-from sassinspect.model.kernel import Finding, Kernel
-
-if TYPE_CHECKING:
-    from sassinspect.diagnosis.explanation import Explanation
+from sassinspect.model.finding import Location, Measurement
+from sassinspect.model.kernel import Kernel
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -95,31 +93,5 @@ def peak_json(peak: Peak | None) -> Json:
     }
 
 
-def finding_json(finding: Finding) -> Json:
-    advice = " ".join(filter(None, (finding.advice, finding.command)))
-    return {
-        "code": finding.code,
-        "message": finding.message,
-        "advice": advice or None,
-        "command": finding.command,
-        "evidence": [item._asdict() for item in finding.evidence],
-    }
-
-
-def explanation_json(explanation: Explanation) -> Json:
-    from sassinspect.render.matrix_loop_json import matrix_loop_json
-    from sassinspect.render.overview import overview_json
-
-    names, detailed = explanation.survey.names, set(explanation.detailed)
-    return {
-        "summary": explanation.headline,
-        "overview": overview_json(explanation.overview, explanation.survey),
-        "findings": [finding_json(finding) for finding in explanation.findings],
-        "kernels": (
-            kernel_json(kernel, names[kernel.name])
-            | {"detailed": kernel in detailed, "findings": [finding_json(finding) for finding in findings]}
-            | {"matrix_loop": matrix_loop_json(explanation.efficiency.get(kernel))}
-            for kernel in explanation.survey.kernels
-            for findings in [explanation.kernels[kernel]]
-        ),
-    }
+def evidence_json(evidence: Iterable[Location | Measurement]) -> list[Json]:
+    return [dict(zip(item._fields, item[:2], strict=False)) for item in evidence]

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from sassinspect.analysis.peak import Peak, peak_of
 from sassinspect.diagnosis.explanation import Explanation
-from sassinspect.diagnosis.loop_words import loop_sentence
-from sassinspect.diagnosis.network import dimensions
-from sassinspect.model.kernel import Finding, Kernel, Verdict
+from sassinspect.diagnosis.network import LayerProduct
+from sassinspect.model.finding import Finding, fact
+from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.names import shorten
 from sassinspect.phrases import counted, listed, percent
 from sassinspect.render.labels import labels
 from sassinspect.render.overview import overview_lines
 from sassinspect.render.styles import VERDICT_STYLES
 from sassinspect.render.terminal import Line, Piece, Terminal, table, text_of
+from sassinspect.render.words import Words, dimensions, plain
+from sassinspect.render.words.kernels import summary
 
 #: These are about one kernel, and do not keep it from the group that shares its cause.
 _ASIDES = ("myelin-fusion", "counter-inflated")
@@ -23,16 +24,16 @@ _BESIDE_THE_NAME = 34  # columns for the launches, the time and the verdict
 _INDENT = 2
 _NEXT = ("Next: ", "bold cyan")
 
-_Step = tuple[str | None, str | None]  # the advice and its command
+_Step = tuple[str, str | None]  # the advice and its command
 
 
 def explanation_lines(explanation: Explanation, terminal: Terminal) -> Iterator[Line]:
     writer = _Writer(explanation, terminal)
-    yield from terminal.prose(explanation.headline, style="bold")
+    yield from terminal.prose(headline_text(explanation), style="bold")
     yield from overview_lines(explanation.overview, explanation.survey, terminal)
     for finding in explanation.findings:
         yield []
-        yield from writer.finding(finding, finding.message, indent=0)
+        yield from writer.finding(finding, writer.words.say(finding.facts), indent=0)
     if explanation.layers:
         yield []
         yield from _layer_table(explanation, terminal)
@@ -53,34 +54,24 @@ def groups(explanation: Explanation) -> list[list[Kernel]]:
     found: dict[object, list[Kernel]] = {}
     for kernel in explanation.detailed:
         causes = [finding for finding in explanation.kernels[kernel] if finding.code not in _ASIDES]
-        key = (kernel.verdict, *((each.summary or each.message, each.advice) for each in causes))
+        key = (kernel.verdict, *(each.cause for each in causes))
         # A matrix loop with a finding is described in full, which is too much for a member of a group.
         found.setdefault(kernel if causes and kernel in explanation.efficiency else key, []).append(kernel)
     return sorted(found.values(), key=lambda group: not any(f.advice for f in explanation.kernels[group[0]]))
 
 
-def verdict_sentence(kernel: Kernel, peak: Peak | None) -> str | None:
-    """The evidence for a verdict, where no finding gives it."""
-    share = f": {peak} of peak, by {peak.source}" if peak else ""
-    forms = kernel.code.matrix() if kernel.code else {}
-    in_code = listed((f"{count:,} {form.name}" for form, count in forms.items()), 3)
-    if kernel.verdict is Verdict.USED and kernel.executed:
-        ran = listed((f"{count:,} {name}" for name, count in kernel.executed.items()), 3)
-        return f"Ran {ran}{share}."
-    if kernel.verdict is Verdict.USED:
-        ran = listed((form.name for form in forms), 3) or "matrix instructions"
-        return f"{kernel.basis} shows that {ran} ran{share}."
-    if kernel.verdict is Verdict.PRESENT:
-        return f"The code has {in_code}." if in_code else None
-    if kernel.launches and kernel.basis in kernel.launches[0].metrics:
-        return f"{kernel.basis} shows that no matrix instruction ran."
-    return None
+def headline_text(explanation: Explanation) -> str:
+    return Words(explanation.survey.kernels[0]).say(*explanation.headline)
+
+
+def runs_as_text(product: LayerProduct) -> str:
+    return listed(product.runs_as) if product.on_matrix_units else " + ".join(product.runs_as)
 
 
 def _layer_table(explanation: Explanation, terminal: Terminal) -> Iterator[Line]:
     rows: list[list[Piece]] = [[(name, "bold") for name in ("layer", "type", "product", "runs as")]]
     for product in explanation.layers:
-        runs_as = (product.runs_as, "green" if product.on_matrix_units else "")
+        runs_as = (runs_as_text(product), "green" if product.on_matrix_units else "")
         for number, layer in enumerate(product.layers):
             name = f"or {layer.name}" if number else layer.name
             rows.append([name, layer.number_type or "?", dimensions(layer) or "?", runs_as])
@@ -94,6 +85,7 @@ def _layer_table(explanation: Explanation, terminal: Terminal) -> Iterator[Line]
 class _Writer:
     def __init__(self, explanation: Explanation, terminal: Terminal) -> None:
         self._terminal = terminal
+        self.words = Words(explanation.survey.kernels[0])  # for the subject
         self._findings: Mapping[Kernel, Sequence[Finding]] = {
             kernel: [
                 finding for finding in explanation.kernels[kernel] if finding not in explanation.findings
@@ -106,7 +98,7 @@ class _Writer:
         width = terminal.width and max(terminal.width - beside, 24)
         self._labels = labels(explanation.detailed, explanation.survey.names, width)
         self._mentions = shorten(self._labels.values(), _MENTION_WIDTH)
-        self._advised_for_all = {(finding.advice, finding.command) for finding in explanation.findings}
+        self._advised_for_all = set(map(self._step, explanation.findings))
         self._advised: dict[_Step, tuple[str, str]] = {}  # for whom each step was given, under which code
         self._referred: set[tuple[str, _Step]] = set()  # who was sent up to which step
         self._subject = "the whole input"
@@ -114,12 +106,12 @@ class _Writer:
 
     def group(self, kernels: Sequence[Kernel]) -> Iterator[Line]:
         first = kernels[0]
-        self._subject = self._short(first)
+        self._subject, self.words = self._short(first), Words(first)
         if len(kernels) == 1:
             yield from self._heads(kernels)
             yield from self._note(self._sentence(first))
             for finding in self._findings[first]:
-                yield from self.finding(finding, finding.message)
+                yield from self.finding(finding, self.words.say(finding.facts))
             return
         shown = kernels if len(kernels) <= _MOST_MEMBERS + 1 else kernels[:_MOST_MEMBERS]
         sentences = {self._sentence(kernel) for kernel in kernels}
@@ -127,10 +119,7 @@ class _Writer:
             yield head
             for finding in self._findings[kernel]:
                 if finding.code == "myelin-fusion":
-                    has_layers = kernel.code and kernel.code.layers
-                    yield from self._note(
-                        finding.message if has_layers else f"Myelin: {finding.summary}", "dim"
-                    )
+                    yield from self._note(self.words.say(finding.facts, form="brief"), "dim")
             if len(sentences) > 1:
                 yield from self._note(self._sentence(kernel))
         if len(shown) < len(kernels):
@@ -140,15 +129,11 @@ class _Writer:
         everyone = "Both" if len(kernels) == 2 else f"All {len(kernels):,}"
         for finding in self._findings[first]:
             if finding.code not in _ASIDES:
-                message = finding.summary or finding.message
-                if message.startswith("They "):
-                    yield from self.finding(finding, everyone + message.removeprefix("They"))
-                elif message.startswith("Its "):
-                    yield from self.finding(
-                        finding, f"In {everyone.lower()}, the{message.removeprefix('Its')}"
-                    )
-                else:
-                    yield from self.finding(finding, message, lead=f"{everyone}: ")
+                message = self.words.say(
+                    finding.facts, form="many", they=everyone, their=f"In {everyone.lower()}, the"
+                )
+                lead = "" if self.words.has(finding.facts.kind, "many") else f"{everyone}: "
+                yield from self.finding(finding, message, lead=lead)
         yield from self._inflated(kernels)
 
     def finding(
@@ -156,7 +141,7 @@ class _Writer:
     ) -> Iterator[Line]:
         style = "dim" if finding.code == "myelin-fusion" else ""
         yield from self._terminal.prose(message, indent, style, lead, tag=f"[{finding.code}]")
-        step = (finding.advice, finding.command)
+        step = self._step(finding)
         if indent and step in self._advised_for_all:
             return
         if finding.advice and step in self._advised:
@@ -168,32 +153,33 @@ class _Writer:
                 yield from self._terminal.prose(text, indent, lead=_NEXT)
         elif finding.advice:
             self._advised[step] = (self._subject, finding.code)
-            yield from self._terminal.prose(finding.advice, indent, lead=_NEXT)
+            yield from self._terminal.prose(step[0], indent, lead=_NEXT)
             if finding.command:
                 yield [" " * (indent + _INDENT), (finding.command, "cyan")]
 
     def _sentence(self, kernel: Kernel) -> str | None:
         unexplained = all(finding.code in _ASIDES for finding in self._findings[kernel])
         if kernel.verdict is Verdict.NONE and kernel.has_code and unexplained:
-            return "The code has no matrix instruction."
-        loop = loop_sentence(self._efficiency[kernel]) if kernel in self._efficiency else None
-        if (peak := peak_of(kernel)) and peak.note:
+            return self.words.say(fact("not-in-code"))
+        efficiency = self._efficiency.get(kernel)
+        if (peak := efficiency.peak if efficiency else None) and peak.note:
             self.footnotes[f"Shares of peak are by {peak.source}."] = None
             peak = peak._replace(note=None)
-        return " ".join(filter(None, (verdict_sentence(kernel, peak), loop))) or None
+        return plain(summary(kernel, efficiency, peak)) or None
 
     def _inflated(self, kernels: Sequence[Kernel]) -> Iterator[Line]:
-        by_cause: dict[str | None, list[tuple[Kernel, Finding]]] = {}
+        by_cause: dict[object, list[tuple[Kernel, Finding]]] = {}
         for kernel in kernels:
             for finding in self._findings[kernel]:
                 if finding.code == "counter-inflated":
-                    by_cause.setdefault(finding.summary, []).append((kernel, finding))
-        for summary, ((kernel, finding), *others) in by_cause.items():
-            if others:
-                who = "each" if len(others) + 1 == len(kernels) else f"{len(others) + 1:,}"
-                yield from self.finding(finding, f"In {who} of them, {summary}")
-            else:
-                yield from self.finding(finding, f"In {self._short(kernel)}, {finding.message}")
+                    by_cause.setdefault(finding.cause, []).append((kernel, finding))
+        for (kernel, finding), *others in by_cause.values():
+            some = "each" if len(others) + 1 == len(kernels) else f"{len(others) + 1:,}"
+            who, form = (f"{some} of them", "general") if others else (self._short(kernel), "one")
+            yield from self.finding(finding, f"In {who}, {Words(kernel).say(finding.facts, form=form)}")
+
+    def _step(self, finding: Finding) -> _Step:
+        return self.words.say(*finding.advice), finding.command
 
     def _short(self, kernel: Kernel) -> str:
         return self._mentions[self._labels[kernel]]

@@ -15,6 +15,7 @@ from sassinspect.model.launch import Device, Launch
 from sassinspect.model.operations import Operations
 from sassinspect.names import shorten
 from sassinspect.phrases import counted, duration, listed, number, percent
+from sassinspect.profilers import profiler
 from sassinspect.render.labels import labels
 from sassinspect.render.terminal import Line, Piece, Terminal, table, text_of
 
@@ -235,16 +236,16 @@ def _what_to_collect(pairs: Sequence[tuple[Launch, Flops]], terminal: Terminal) 
 
 
 def _next_run(device: Device, goal: str, metrics: Sequence[str], terminal: Terminal) -> Iterator[Line]:
-    isa = instruction_set(device.arch)
-    if isa.terms.counts_instructions:
+    tool = profiler(device.arch)
+    if tool.COUNTS_INSTRUCTIONS:
         advice = f"{goal} with `sassinspect record -- ./your_app`{', or collect:' if metrics else '.'}"
-    elif metrics := metrics or isa.metrics_for(device, ()):
-        advice = f"{goal} with {isa.terms.profiler}:"
+    elif metrics := metrics or tool.metrics_for(device, ()):
+        advice = f"{goal} with {tool.NAME}:"
     else:
         return
     yield from terminal.prose(advice, lead=("Next: ", "bold"))
     if metrics:
-        yield ["  ", (isa.profile_command(device, metrics), "cyan")]
+        yield ["  ", (tool.profile_command(device, metrics), "cyan")]
 
 
 def padding_lines(padding: Padding, terminal: Terminal) -> Iterator[Line]:

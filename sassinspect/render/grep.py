@@ -1,13 +1,18 @@
 """Matching instructions: under a heading for each kernel on a terminal, and each line whole in a pipe."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
 
-from sassinspect.analysis.search import Hits, Query
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from sassinspect.match.patterns import Matcher
 from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 from sassinspect.render.documents import Json
 from sassinspect.render.terminal import Line, Piece, table
+
+if TYPE_CHECKING:
+    from sassinspect.analysis.function import Heat
 
 
 class Context(NamedTuple):
@@ -15,21 +20,30 @@ class Context(NamedTuple):
     after: int = 0
 
 
-def hit_lines(hits: Hits, label: str, query: Query, context: Context, *, headed: bool) -> Iterator[Line]:
-    function = hits.graph.function
-    if function is not hits.kernel.functions[0]:
+def match_lines(
+    kernel: Kernel,
+    heat: Heat,
+    matches: list[int],
+    label: str,
+    matcher: Matcher,
+    context: Context,
+    *,
+    headed: bool,
+) -> Iterator[Line]:
+    function = heat.graph.function
+    if function is not kernel.functions[0]:
         label += f" > {display_names([function.name])[function.name]}"
-    positions = _with_context(hits, context)
-    matching = set(hits.positions)
-    executed = hits.counts.executed
+    positions = _with_context(matches, len(heat.graph.instructions), context)
+    matching = set(matches)
+    executed = heat.counts.executed
     rows = []
     for position in positions:
-        instruction = hits.graph.instructions[position]
+        instruction = heat.graph.instructions[position]
         is_match = position in matching
         row: list[Piece] = [
             (f"{instruction.offset:#06x}{':' if is_match else '-'}", "green" if is_match else "dim")
         ]
-        row.append((f"depth {_depth(hits, position)}", "dim"))
+        row.append((f"depth {_depth(heat, position)}", "dim"))
         row += [] if executed is None else [f"{executed[position]:,}×"]
         rows.append([*row, ""])
     if headed:
@@ -38,8 +52,8 @@ def hit_lines(hits: Hits, label: str, query: Query, context: Context, *, headed:
         position = positions[number]
         if any(context) and number and positions[number - 1] != position - 1:
             yield ["--"]
-        text = hits.graph.instructions[position].text
-        shown = _highlighted(text, query) if position in matching else [(text, "dim")]
+        text = heat.graph.instructions[position].text
+        shown = _highlighted(text, matcher) if position in matching else [(text, "dim")]
         yield (
             [*line, *shown]
             if headed
@@ -47,17 +61,19 @@ def hit_lines(hits: Hits, label: str, query: Query, context: Context, *, headed:
         )
 
 
-def hits_json(hits: Hits, display_name: str, context: Context) -> Iterator[Json]:
-    instructions, executed = hits.graph.instructions, hits.counts.executed
-    for position in hits.positions:
+def matches_json(
+    kernel: Kernel, heat: Heat, matches: list[int], display_name: str, context: Context
+) -> Iterator[Json]:
+    instructions, executed = heat.graph.instructions, heat.counts.executed
+    for position in matches:
         instruction = instructions[position]
-        match = entry_json(hits.kernel, display_name) | {
-            "function": hits.graph.function.name,
+        match = entry_json(kernel, display_name) | {
+            "function": heat.graph.function.name,
             "offset": instruction.offset,
             "text": instruction.text,
             "opcode": instruction.opcode,
             "class": instruction.form.class_.value,
-            "loop_depth": _depth(hits, position),
+            "loop_depth": _depth(heat, position),
             "executed": None if executed is None else int(executed[position]),
         }
         if any(context):
@@ -78,21 +94,21 @@ def entry_json(kernel: Kernel, display_name: str) -> Json:
     }
 
 
-def _depth(hits: Hits, position: int) -> int:
-    loop = hits.graph.loop_at(hits.graph.instructions[position].offset)
+def _depth(heat: Heat, position: int) -> int:
+    loop = heat.graph.loop_of(position)
     return loop.depth if loop else 0
 
 
-def _with_context(hits: Hits, context: Context) -> list[int]:
+def _with_context(matches: list[int], size: int, context: Context) -> list[int]:
     positions: list[int] = []
-    for at in hits.positions:
+    for at in matches:
         start = max(at - context.before, positions[-1] + 1 if positions else 0)
-        positions += range(start, min(at + context.after + 1, len(hits.graph.instructions)))
+        positions += range(start, min(at + context.after + 1, size))
     return positions
 
 
-def _highlighted(text: str, query: Query) -> list[Piece]:
-    found = next((match for pattern in query.patterns if (match := pattern.search(text))), None)
+def _highlighted(text: str, matcher: Matcher) -> list[Piece]:
+    found = next((match for pattern in matcher.patterns if (match := pattern.search(text))), None)
     if not found:
         return [text]
     return [text[: found.start()], (found[0], "bold red"), text[found.end() :]]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from sassinspect.analysis.mix import main_arithmetic
 from sassinspect.analysis.peak import peak_of
 from sassinspect.diagnosis.survey import MANY_KERNELS, Survey
+from sassinspect.model.arch import Arch
+from sassinspect.model.code import Gap
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import percent
 from sassinspect.render.labels import labels
@@ -124,8 +126,7 @@ def _matrix(kernel: Kernel, *, brief: bool) -> Piece:
     elif kernel.executed:
         counts = Counter(kernel.executed)
     else:
-        missing = kernel.code.function.missing if kernel.code else None
-        return "PTX only" if missing and "PTX only" in missing else _UNKNOWN
+        return "PTX only" if Gap.PTX_ONLY in kernel.evidence.gaps else _UNKNOWN
     names = list(dict.fromkeys(name.partition(".")[0] if brief else name for name, _ in counts.most_common()))
     if not names:
         return "-"
@@ -148,12 +149,12 @@ def _is_library(survey: Survey) -> bool:
 
 def _summary(kernels: Sequence[Kernel], terminal: Terminal) -> Iterator[Line]:
     """For each architecture, how many kernels have each family of matrix instructions."""
-    by_arch: dict[str, list[Kernel]] = defaultdict(list)
+    by_arch: dict[Arch, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
-        by_arch[kernel.arch or _UNKNOWN].append(kernel)
+        by_arch[kernel.arch or Arch(_UNKNOWN)].append(kernel)
     rows: list[Sequence[Piece]] = [[(name, "bold") for name in ("arch", "kernels", "matrix", "unknown")]]
     families = ["kernels by matrix family"]
-    for arch in sorted(by_arch, key=lambda arch: (len(arch.rstrip("af")), arch)):
+    for arch in sorted(by_arch):
         group = by_arch[arch]
         codes = [kernel.code for kernel in group if kernel.code and kernel.verdict is Verdict.PRESENT]
         opcodes = Counter(opcode for code in codes for opcode in {form.opcode for form in code.matrix()})

@@ -10,6 +10,7 @@ from sassinspect.phrases import counted, duration, listed, percent
 from sassinspect.render.documents import Json
 from sassinspect.render.labels import labels
 from sassinspect.render.terminal import Line, Piece, Terminal, table
+from sassinspect.render.words import Words
 
 _MOST_RANGES = 5
 _WIDEST_NAME = 72
@@ -58,7 +59,8 @@ def _lead_sentence(lead: Lead, total_ns: float) -> str:
     where = f" in {listed(shorten(lead.ranges[:2], 32).values())}" if lead.ranges else ""
     where += " and others" if len(lead.ranges) > 2 else ""
     split = " with its split-K sum" if lead.split else ""
-    return f"{lead.gist} ({which}{where}, {percent(lead.duration_ns / total_ns)} of the time{split})"
+    gist = Words(lead.kernel).gist(lead.stake)
+    return f"{gist} ({which}{where}, {percent(lead.duration_ns / total_ns)} of the time{split})"
 
 
 def _range_lines(overview: Overview, width: int) -> Iterator[Line]:
@@ -100,8 +102,8 @@ def overview_json(overview: Overview | None, survey: Survey) -> Json | None:
                 "launches": lead.launches,
                 "duration_ns": lead.duration_ns,
                 "at_stake_ns": round(lead.at_stake_ns),
-                "code": lead.code,
-                "gist": lead.gist,
+                "code": lead.finding.code,
+                "gist": Words(lead.kernel).gist(lead.stake),
                 "ranges": lead.ranges,
             }
             for lead in overview.leads

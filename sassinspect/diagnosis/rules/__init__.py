@@ -1,10 +1,20 @@
 """One small rule for each finding. A kernel's findings come in the order of this list."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from sassinspect.diagnosis.case import Case
-from sassinspect.diagnosis.rules import idle, measurement, myelin, products, scalar_work, target
-from sassinspect.model.kernel import Finding
+from sassinspect.diagnosis.rules import (
+    capture,
+    efficiency,
+    idle,
+    measurement,
+    myelin,
+    products,
+    scalar_work,
+    target,
+)
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.model.finding import Finding
 
 RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     myelin.myelin_fusion,
@@ -21,4 +31,13 @@ RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     measurement.code_incomplete,
     measurement.counter_inflated,
     measurement.undecided_counters,
+    efficiency.efficiency_findings,
+)
+
+#: On the input as a whole.
+INPUT_RULES: tuple[Callable[[Survey, Sequence[Case]], Iterable[Finding]], ...] = (
+    capture.no_tensor_hardware,
+    capture.no_matmul,
+    capture.nothing_collected,
+    myelin.reduced_layers,
 )

@@ -9,14 +9,12 @@ from typing import NamedTuple
 
 from sassinspect.analysis.feeding import Feeding, Load
 from sassinspect.analysis.matrix_loop import Phase
-from sassinspect.analysis.waits import Wait
-from sassinspect.diagnosis.case import Case, Part
-from sassinspect.diagnosis.efficiency import Efficiency
-from sassinspect.diagnosis.loop_words import awaited_words, loop_name, main_sites, wait_sentence
+from sassinspect.analysis.waits import Site, Wait
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.efficiency import Efficiency, LoopProfile
+from sassinspect.model.finding import Fact, Finding, Location, Measurement, Stake, fact
 from sassinspect.model.instruction import Awaited, Class
-from sassinspect.model.kernel import Finding, Measurement, Stake
-from sassinspect.model.tuning import QUEUES, Step
-from sassinspect.phrases import counted, listed, number, percent
+from sassinspect.model.kernel import Verdict
 
 FULL_GRID = 0.9  # blocks for each multiprocessor
 NARROW_BITS = 32
@@ -32,32 +30,41 @@ LONG_WAIT = 0.15
 WAIT_TO_MENTION = 0.1
 MUCH_OUTSIDE = 0.5
 
+_MOST_SITES, _MOST_LOCATIONS = 3, 8
+_LEAST_SITE = 0.1  # of its wait's samples
+
 _STEPS = {
-    Awaited.GLOBAL_LOAD: Step.PREFETCH,
-    Awaited.SHARED_LOAD: Step.SHARED_LAYOUT,
-    Awaited.SHARED_QUEUE: Step.SHARED_LAYOUT,
-    Awaited.GLOBAL_QUEUE: Step.LARGER_TILE,
-    Awaited.SPILL: Step.FREE_REGISTERS,
-    Awaited.COPY: Step.MORE_STAGES,
-    Awaited.SIGNAL: Step.MORE_STAGES,
-    Awaited.BLOCK: Step.FEWER_BARRIERS,
-    Awaited.MATRIX: Step.OVERLAP,
+    Awaited.GLOBAL_LOAD: "prefetch",
+    Awaited.SHARED_LOAD: "shared-layout",
+    Awaited.SHARED_QUEUE: "shared-layout",
+    Awaited.GLOBAL_QUEUE: "larger-tile",
+    Awaited.SPILL: "free-registers",
+    Awaited.COPY: "more-stages",
+    Awaited.SIGNAL: "more-stages",
+    Awaited.BLOCK: "fewer-barriers",
+    Awaited.MATRIX: "overlap",
 }
-_ON_THE_WAY_TO_REGISTERS = (*QUEUES, Awaited.SHARED_LOAD)
+_QUEUES = (Awaited.GLOBAL_QUEUE, Awaited.SHARED_QUEUE)
 _FROM_MEMORY = (Awaited.GLOBAL_LOAD, Awaited.COPY, Awaited.SIGNAL)
 
 
-def efficiency_findings(efficiency: Efficiency) -> Iterator[Finding]:
-    if efficiency.may_complain:
-        yield from _operand_bound(efficiency)
-        yield from _small_launch(efficiency)
-        if efficiency.samples_tell:
-            yield from _outside_matrix_loop(efficiency)  # it has half of the samples, so it comes first
-            yield from _stalled_loop(efficiency)
+def efficiency_findings(case: Case) -> Iterator[Finding]:
+    kernel, efficiency = case.kernel, case.efficiency
+    # A profiled kernel that may not have multiplied at all has another question to settle first.
+    undecided = kernel.launches and kernel.verdict is not Verdict.USED
+    if not efficiency or efficiency.is_healthy or efficiency.is_toy:
+        return
+    if kernel.kind != "kernel" or undecided or case.self_moves:  # the last is a debug build
+        return
+    if loop := efficiency.loop:
+        yield from _operand_bound(case, efficiency, loop)
+    yield from _small_launch(case)
+    if loop and efficiency.samples_tell:
+        yield from _outside_matrix_loop(loop)  # it has half of the samples, so it comes first
+        yield from _stalled_loop(case, efficiency, loop)
 
 
-def _small_launch(efficiency: Efficiency) -> Iterator[Finding]:
-    case = efficiency.case
+def _small_launch(case: Case) -> Iterator[Finding]:
     launches, multiprocessors = case.kernel.launches, case.device.multiprocessors
     if not multiprocessors:
         return
@@ -68,96 +75,84 @@ def _small_launch(efficiency: Efficiency) -> Iterator[Finding]:
         return
     blocks = max(small, key=weights.__getitem__).blocks or 0
     unused = sum(weights[each] * (1 - (each.blocks or 0) / multiprocessors) for each in small) / total
-    units = f"{case.tuning.multiprocessor}s"
-    start = "It"
-    if len({launch.blocks for launch in launches}) > 1:
-        start = f"{len(small):,} of its launches cannot fill the GPU. The longest"
-    grid = f"{counted(blocks, 'block')} on {multiprocessors} {units}"
+    grid, step = fact("grid", blocks=blocks, multiprocessors=multiprocessors), fact("more-blocks")
+    some = len(small) if len({launch.blocks for launch in launches}) > 1 else None
     yield Finding(
         "small-launch",
-        f"{start} runs {grid}, so {multiprocessors - blocks} {units} get no work.",
-        _advice(case, [Step.MORE_BLOCKS]),
+        fact("small-launch", grid=grid, idle=multiprocessors - blocks, some=some),
+        (step,),
         (Measurement("blocks", blocks), Measurement("multiprocessors", multiprocessors)),
-        stake=Stake(unused, f"{grid}: {Step.MORE_BLOCKS}"),
+        stake=Stake(unused, grid, step),
     )
 
 
 class _Burden(NamedTuple):
-    gist: str
-    clause: str
-    step: Step
-    positions: Sequence[int]
+    facts: Fact
+    step: str
+    locations: Sequence[Location]
 
 
-def _operand_bound(efficiency: Efficiency) -> Iterator[Finding]:
-    case = efficiency.case
-    part, loop, feeding = efficiency.part, efficiency.loop, efficiency.feeding
-    if not (part and loop and feeding and (burdens := _burdens(efficiency, part, feeding))):
+def _operand_bound(case: Case, efficiency: Efficiency, loop: LoopProfile) -> Iterator[Finding]:
+    if not (burdens := _burdens(efficiency, loop)):
         return
-    opcode = part.graph.instructions[feeding.matrix[0]].opcode
-    fetches = feeding.fetches
-    waiting = fetches and case.tuning.copies_asynchronously and not any(load.asynchronous for load in fetches)
-    inside = efficiency.share_of_time(loop.samples.get(Phase.INSIDE, 0)) if efficiency.shares else 1
+    fetches = loop.feeding.fetches
+    waiting = bool(fetches and case.chip and case.chip.copies) and not any(
+        load.asynchronous for load in fetches
+    )
+    inside = loop.share_of_time(loop.samples[Phase.INSIDE]) if loop.waits else 1
     idle = 1 - efficiency.peak.percent / 100 if efficiency.peak else 0.5
+    steps, facts = tuple(fact(each.step) for each in burdens[:2]), tuple(each.facts for each in burdens)
     yield Finding(
         "operand-bound",
-        f"{loop_name(part, loop)} spends its instructions on feeding: for {len(feeding.matrix)} {opcode} "
-        f"it has {listed(burden.clause for burden in burdens)}."
-        + (" No copy is asynchronous." if waiting else ""),
-        _advice(case, [burden.step for burden in burdens[:2]]),
-        part.locations(at for burden in burdens for at in burden.positions[:4]),
-        stake=Stake(inside * idle, f"bound by {burdens[0].gist}: {burdens[0].step}"),
+        fact("operand-bound", header=loop.header, matrix=loop.feeding.matrix, burdens=facts, waiting=waiting),
+        steps,
+        tuple(each for burden in burdens for each in burden.locations[:4])[:_MOST_LOCATIONS],
+        stake=Stake(inside * idle, fact("bound-by", burden=facts[0]), steps[0]),
     )
 
 
-def _burdens(efficiency: Efficiency, part: Part, feeding: Feeding) -> list[_Burden]:
-    steps = feeding.steps
-    if not steps:
+def _burdens(efficiency: Efficiency, loop: LoopProfile) -> list[_Burden]:
+    feeding = loop.feeding
+    if not (steps := feeding.steps):
         return []
 
-    def per_pass(ratio: float) -> str:
-        return number(round(feeding.per_pass(ratio), 1))
+    def loads(chosen: Sequence[Load], space: str, step: str) -> _Burden:
+        locations = tuple(sorted(each for load in chosen for each in load.locations))
+        bits = max(chosen, key=lambda load: load.per_matrix).bits
+        count = None if any(load.repeats for load in chosen) else feeding.per_pass(_per_matrix(chosen))
+        return _Burden(
+            fact("narrow-loads", space=space, bits=bits, count=count, locations=locations), step, locations
+        )
 
-    def loads(chosen: Sequence[Load], space: str, step: Step) -> _Burden:
-        positions = sorted(at for load in chosen for at in load.positions)
-        gist = f"{max(chosen, key=lambda load: load.per_matrix).bits}-bit loads"
-        place = f"{part.opcodes(positions, 2)}, from {part.at(positions[0])}"
-        count = per_pass(_per_matrix(chosen))
-        count = "an inner loop of" if any(load.repeats for load in chosen) else count
-        return _Burden(gist, f"{count} {space} {gist} ({place})", step, positions)
-
-    def others(gist: str, noun: str, positions: Sequence[int], step: Step) -> _Burden:
-        clause = f"{len(positions)} {noun} ({part.opcodes(positions, 2)}, from {part.at(positions[0])})"
-        return _Burden(gist, clause, step, positions)
-
-    found = []
+    burdens = []
     if narrow := _narrow_fetches(feeding):
-        found.append(loads(narrow, "global", Step.ALIGN))
+        burdens.append(loads(narrow, "global", "align"))
     if feeding.per_matrix.get(Class.LOCAL_MEMORY, 0) >= MANY_SPILLS * steps:
-        found.append(others("spills", "spills and reloads", feeding.spills, Step.FREE_REGISTERS))
+        burdens.append(_Burden(fact("spills", locations=feeding.spills), "free-registers", feeding.spills))
     # No array holds TF32, so rounding to it is part of using it.
-    rounds = any(part.values.effects[at].number_type == "tf32" for at in feeding.matrix)
-    if feeding.conversions_per_matrix >= MANY_CONVERSIONS * steps and not rounds:
-        found.append(others("conversions", "conversions", feeding.conversions, Step.CONVERT_ONCE))
+    if feeding.conversions_per_matrix >= MANY_CONVERSIONS * steps and "tf32" not in feeding.types:
+        burdens.append(
+            _Burden(fact("conversions", locations=feeding.conversions), "convert-once", feeding.conversions)
+        )
     shared = [
         load for load in feeding.loads if load.space == "shared" and (load.bits or 0) <= NARROW_SHARED_BITS
     ]
     if _per_matrix(shared) >= MANY_NARROW_SHARED_LOADS * steps:
-        found.append(loads(shared, "shared", Step.MATRIX_LOADS))
+        burdens.append(loads(shared, "shared", "matrix-loads"))
     # In code alone, the count may be of paths that rarely run.
-    many = part.counts.executed is not None and feeding.others >= MANY_INSTRUCTIONS * steps
-    if not found and many and not _mainly_waits_for_memory(efficiency):
+    many = loop.is_counted and feeding.others >= MANY_INSTRUCTIONS * steps
+    if not burdens and many and not _mainly_waits_for_memory(efficiency, loop):
         classes = list(feeding.per_matrix.items())[:3]
-        clause = listed(f"{per_pass(ratio)} {name}" for name, ratio in classes)
-        found.append(
-            _Burden("other instructions", f"{clause} instructions", Step.LARGER_TILE, feeding.matrix)
+        counts = tuple(
+            fact("class-count", name=name, count=feeding.per_pass(ratio)) for name, ratio in classes
         )
-    return found
+        burdens.append(_Burden(fact("other-instructions", counts=counts), "larger-tile", feeding.matrix))
+    return burdens
 
 
-def _mainly_waits_for_memory(efficiency: Efficiency) -> bool:
-    waits = efficiency.waits(Phase.INSIDE) if efficiency.samples_tell else ()
-    return efficiency.share_of_time(sum(each.samples for each in waits if each.awaited in _FROM_MEMORY)) > 0.5
+def _mainly_waits_for_memory(efficiency: Efficiency, loop: LoopProfile) -> bool:
+    waits = loop.waits[Phase.INSIDE] if efficiency.samples_tell else ()
+    return loop.share_of_time(sum(each.samples for each in waits if each.awaited in _FROM_MEMORY)) > 0.5
 
 
 def _narrow_fetches(feeding: Feeding) -> list[Load]:
@@ -175,88 +170,119 @@ def _per_matrix(loads: Sequence[Load]) -> float:
     return sum(load.per_matrix for load in loads)
 
 
-def _stalled_loop(efficiency: Efficiency) -> Iterator[Finding]:
-    case = efficiency.case
-    part, loop = efficiency.part, efficiency.loop
-    ranked = efficiency.waits(Phase.INSIDE)
+def _stalled_loop(case: Case, efficiency: Efficiency, loop: LoopProfile) -> Iterator[Finding]:
+    ranked = loop.waits[Phase.INSIDE]
     # Warps that mainly queue for the matrix unit get all that it gives this kind of instruction.
     if ranked and ranked[0].awaited is Awaited.MATRIX_PIPE:
         return
     losses = (wait for wait in ranked if wait.awaited is not Awaited.MATRIX_PIPE)
-    waits = [wait for wait in losses if efficiency.share_of_time(wait.samples) >= WAIT_TO_MENTION][:3]
-    if not (part and loop and waits) or efficiency.share_of_time(waits[0].samples) < LONG_WAIT:
+    waits = [wait for wait in losses if loop.share_of_time(wait.samples) >= WAIT_TO_MENTION][:3]
+    if not waits or loop.share_of_time(waits[0].samples) < LONG_WAIT:
         return
     # Warps at a block's barrier wait for the slowest, so what holds that one up comes first.
     first = next(
         (wait for wait in waits if wait.awaited in _STEPS and wait.awaited is not Awaited.BLOCK), waits[0]
     )
-    step = _step(efficiency, part, first)
-    advice = _advice(case, [step]) if step else "Look at these instructions with `sassinspect show --hot`."
-    if first.awaited in _FROM_MEMORY and efficiency.bandwidth is None:
-        advice += " If each operand is read only once, bandwidth may be the limit; this profile does not say."
-    sentences = "; ".join(wait_sentence(efficiency, part, loop, wait) for wait in waits)
-    positions = (
-        at for wait in waits for site in main_sites(wait) for at in (site.position, *site.sources[:1])
+    kind = _step(case, loop.feeding, first)
+    step = (
+        fact(kind, copies=case.chip.copies if case.chip else ())
+        if kind == "prefetch"
+        else fact(kind)
+        if kind
+        else None
     )
+    may_be_bandwidth = first.awaited in _FROM_MEMORY and efficiency.bandwidth is None
+    sites = (site for wait in waits for site in _main_sites(wait))
+    facts = tuple(_wait_facts(loop, wait) for wait in waits)
     yield Finding(
         "stalled-loop",
-        f"{loop_name(part, loop, sampled=True)} stalls. Of all samples, {sentences}.",
-        advice,
-        part.locations(dict.fromkeys(positions)),
+        fact("stalled-loop", header=loop.header, has_company=loop.has_company, waits=facts),
+        (step or fact("show-hot"), *[fact("maybe-bandwidth")] * may_be_bandwidth),
+        tuple(dict.fromkeys(each for site in sites for each in (site.location, *site.sources[:1])))[
+            :_MOST_LOCATIONS
+        ],
         stake=Stake(
-            efficiency.share_of_time(sum(wait.samples for wait in waits)),
-            f"its loop waits for {awaited_words(first)}" + (f": {step}" if step else ""),
+            loop.share_of_time(sum(wait.samples for wait in waits)),
+            fact("loop-waits", awaited=awaited_fact(first)),
+            step,
         ),
     )
 
 
-def _step(efficiency: Efficiency, part: Part, wait: Wait) -> Step | None:
-    feeding, chip = efficiency.feeding, efficiency.case.chip
-    if feeding and _narrow_fetches(feeding):
-        return Step.ALIGN if wait.awaited in QUEUES else _STEPS.get(wait.awaited)
-    if feeding and chip and wait.awaited in _ON_THE_WAY_TO_REGISTERS:
-        is_slow = all(part.graph.instructions[at].opcode in chip.slow_opcodes for at in feeding.matrix)
+def _step(case: Case, feeding: Feeding, wait: Wait) -> str | None:
+    if _narrow_fetches(feeding):
+        return "align" if wait.awaited in _QUEUES else _STEPS.get(wait.awaited)
+    if case.chip and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD):
+        is_slow = all(each.opcode in case.chip.slow_opcodes for each in feeding.matrix)
         # Once such a loop has its tiles in time, larger ones gain little: docs/efficiency.md has the figures.
         if is_slow and any(load.asynchronous for load in feeding.fetches):
-            return Step.FASTER_MATRIX
+            return "faster-matrix"
     return _STEPS.get(wait.awaited)
 
 
-def _outside_matrix_loop(efficiency: Efficiency) -> Iterator[Finding]:
-    case = efficiency.case
-    part, loop = efficiency.part, efficiency.loop
-    if not (part and loop):
-        return
-    waits = {phase: efficiency.waits(phase) for phase in (Phase.BEFORE, Phase.AFTER)}
-    samples = {phase: loop.samples.get(phase, 0) for phase in waits}
+def _outside_matrix_loop(loop: LoopProfile) -> Iterator[Finding]:
+    waits = {phase: loop.waits[phase] for phase in (Phase.BEFORE, Phase.AFTER)}
+    samples = {phase: loop.samples[phase] for phase in waits}
     if loop.producers:
         # Groups of warps that take turns wait outside the loop while another group multiplies.
-        for phase, found in waits.items():
-            samples[phase] -= sum(wait.samples for wait in found if wait.awaited is Awaited.SIGNAL)
-            waits[phase] = [wait for wait in found if wait.awaited is not Awaited.SIGNAL]
-    if (outside := efficiency.share_of_time(sum(samples.values()))) < MUCH_OUTSIDE:
+        for phase, own in waits.items():
+            samples[phase] -= sum(wait.samples for wait in own if wait.awaited is Awaited.SIGNAL)
+            waits[phase] = [wait for wait in own if wait.awaited is not Awaited.SIGNAL]
+    if (outside := loop.share_of_time(sum(samples.values()))) < MUCH_OUTSIDE:
         return
     phase = max(samples, key=samples.__getitem__)
-    shares = {each: percent(share) for each, share in efficiency.shares.items()}
-    message = (
-        f"{loop_name(part, loop, sampled=True)} has only {shares[Phase.INSIDE]} of the samples: "
-        f"{shares[Phase.BEFORE]} fall before it and {shares[Phase.AFTER]} after it."
+    longest = next(iter(waits[phase]), None)
+    facts = fact(
+        "outside-loop",
+        header=loop.header,
+        has_company=loop.has_company,
+        trips=loop.trips,
+        phase=phase,
+        wait=longest and _wait_facts(loop, longest),
+        **{each.value: loop.share(each) for each in Phase},
     )
-    if trips := loop.trips:
-        message += f" It makes {number(round(trips, 1))} {'pass' if trips < 1.05 else 'passes'} each time."
-    positions = []
-    if waits[phase]:
-        message += f" {phase.capitalize()} it, {wait_sentence(efficiency, part, loop, waits[phase][0])}."
-        positions = [site.position for site in waits[phase][0].sites[:3]]
-    step = Step.EPILOGUE if phase is Phase.AFTER else Step.PROLOGUE
+    step = fact("epilogue" if phase is Phase.AFTER else "prologue")
     yield Finding(
         "outside-matrix-loop",
-        message,
-        _advice(case, [step]),
-        part.locations([*positions, part.graph.position(loop.loop.header)]),
-        stake=Stake(outside, f"{shares[phase]} of its samples come {phase} the matrix loop: {step}"),
+        facts,
+        (step,),
+        (*(site.location for site in (longest.sites[:3] if longest else ())), loop.header),
+        stake=Stake(outside, fact("samples-outside", share=loop.share(phase), phase=phase), step),
     )
 
 
-def _advice(case: Case, steps: Sequence[Step]) -> str:
-    return " ".join(case.tuning.advice.get(step, f"{step.capitalize()}.") for step in steps)
+def awaited_fact(wait: Wait) -> Fact:
+    """What is awaited, or where that is known no better than from the stall's reason, that reason."""
+    by_reason = wait.awaited in (Awaited.BLOCK, Awaited.OTHER_PIPE, Awaited.COLD_CACHE, Awaited.OTHER)
+    return fact(f"stall-{wait.reason}" if by_reason else f"await-{wait.awaited}")
+
+
+def _main_sites(wait: Wait) -> Sequence[Site]:
+    return [site for site in wait.sites[:_MOST_SITES] if site.samples >= _LEAST_SITE * wait.samples]
+
+
+def _wait_facts(loop: LoopProfile, wait: Wait) -> Fact:
+    sites = _main_sites(wait)
+    sources = tuple(dict.fromkeys(source for site in sites for source in site.sources))
+    is_spread = 2 * sum(site.samples for site in sites) < wait.samples
+    places = fact(
+        "sites", main=tuple(site.location for site in sites), count=len(wait.sites) if is_spread else None
+    )
+    if not sites:
+        where = fact("spread", count=len(wait.sites), first=min(wait.sites).location)
+    elif wait.awaited is Awaited.SIGNAL and all(site.sources for site in sites):
+        where = fact("for-arrival", sites=places, sources=sources)
+    elif wait.awaited is Awaited.SIGNAL:
+        where = fact(
+            "while-fetching", sites=places, fetches=loop.feeding.fetching, by_producer=bool(loop.producers)
+        )
+    elif wait.awaited in (Awaited.COPY, Awaited.STORE, Awaited.MATRIX, Awaited.BLOCK):
+        where = fact("at-sites", sites=places, sources=sources)
+    elif (top := sites[0]).sources:
+        share = top.samples / loop.total_samples if top.samples < 0.9 * wait.samples else None
+        where = fact(
+            "needs", site=top.location, share=share, source=top.sources[0], reuses=wait.awaited in _QUEUES
+        )
+    else:
+        where = fact("at-sites", sites=places, sources=())
+    return fact("wait", share=wait.samples / loop.total_samples, awaited=awaited_fact(wait), where=where)

@@ -1,122 +1,90 @@
 """What the profile does and does not show: missing code, missing counters, and counters that mislead."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from sassinspect.diagnosis.case import Case
-from sassinspect.diagnosis.counter_evidence import weigh
+from sassinspect.analysis.counter_evidence import counter_evidence
+from sassinspect.diagnosis.case import Case, evidence_at, forms_at
+from sassinspect.model.code import Gap
+from sassinspect.model.finding import Fact, Finding, Location, Measurement, fact
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Class
-from sassinspect.model.kernel import Finding, Location, Measurement, Verdict
-from sassinspect.phrases import counted, listed, number
-
-_AGAIN = "Profile again with per-instruction counts, which settle it:"
+from sassinspect.model.kernel import Verdict
 
 
 def code_missing(case: Case) -> Iterator[Finding]:
     kernel = case.kernel
     if kernel.has_code or kernel.kind != "kernel":
         return
-    code = case.terms.machine_code
     if kernel.code and kernel.code.function.missing:
-        yield Finding("code-missing", f"There is no {code} to read: {kernel.code.function.missing}.")
+        yield Finding("code-missing", fact("unreadable", cause=kernel.code.function.missing))
         return
-    pattern = case.terms.matrix_names if kernel.verdict is Verdict.UNKNOWN else None
+    pattern = case.isa.terms.matrix_names if kernel.verdict is Verdict.UNKNOWN else None
     named = re.search(pattern, kernel.name) if pattern else None
-    hint = f" hints at {case.terms.unit}s, but a name is no evidence." if named else ""
-    yield Finding(
-        "code-missing",
-        f"The input has no {code} for it: {case.terms.uncaptured_code}."
-        + (f' The "{named[0]}" in its name{hint}' if named else ""),
-        "Add --code with the program or library that holds the kernel, to see what it runs.",
-        summary=f"The input has no {code} for them: {case.terms.uncaptured_code}."
-        + (f" Each name{hint}" if named else ""),
-    )
+    facts = fact("uncaptured", hints=bool(named)).with_details(word=named and named[0])
+    yield Finding("code-missing", facts, (fact("add-code"),))
 
 
 def code_incomplete(case: Case) -> Iterator[Finding]:
     kernel, code = case.kernel, case.kernel.code
     if kernel.verdict is not Verdict.UNKNOWN or not kernel.has_code or not code or code.is_whole:
         return
-    if code.may_call_matrix and not code.unresolved_calls:
-        yield Finding(
-            "code-incomplete",
-            "The input has only a part of its code. That part has no matrix instruction, but the rest may.",
-            "Read the whole listing, or the binary itself.",
+    if Gap.MATRIX_CALL in code.gaps:
+        known = {callee.name for callee in code.callees}
+        calls = tuple(
+            heat.graph.location(heat.graph.position(call.offset))
+            for heat in case.heats
+            for call in heat.graph.calls
+            if call.target is None and call.callee not in known
         )
-    elif code.may_call_matrix:
-        calls = [
-            Location(part.graph.function.name, call.offset)
-            for part in case.parts
-            for call in part.graph.calls
-            if call.target is None and call.callee not in {callee.name for callee in code.callees}
-        ]
         yield Finding(
-            "code-incomplete",
-            f"It has no matrix instruction itself, but {counted(code.unresolved_calls, 'call')} that cannot "
-            "be followed may reach one.",
-            "Read the linked program instead, or a profile with "
-            + ("per-opcode counts." if case.terms.counts_instructions else f"a {case.terms.pipe} counter."),
-            tuple(calls),
+            "code-incomplete", fact("open-calls", count=code.unresolved_calls), (fact("read-linked"),), calls
         )
+    elif Gap.CUT_OFF in code.gaps:
+        yield Finding("code-incomplete", fact("cut-off"), (fact("read-whole"),))
     else:
         unknown = {form.opcode: count for form, count in code.forms().items() if form.class_ is Class.UNKNOWN}
-        names = listed((name for name in unknown if name != Class.UNKNOWN), 4)
-        yield Finding(
-            "code-incomplete",
-            f"No known instruction in it is a matrix instruction, but "
-            f"{counted(sum(unknown.values()), 'other')} could not be classified"
-            f"{f' ({names})' if names else ''}.",
-            "If the file is sound, it is newer than this release of sassinspect or of its disassembler.",
-        )
+        names = tuple(name for name in unknown if name != Class.UNKNOWN)
+        facts = fact("unclassified", count=sum(unknown.values()), opcodes=names)
+        yield Finding("code-incomplete", facts, (fact("newer-file"),))
 
 
 def counter_inflated(case: Case) -> Iterator[Finding]:
     kernel = case.kernel
     if kernel.verdict not in (Verdict.NONE, Verdict.IDLE):
         return
-    raised = [
-        reading
-        for launch in kernel.launches
-        for reading in case.isa.readings(launch)
-        if reading.value and reading.sees_matrix
-    ]
-    if not raised:
+    readings = (reading for launch in kernel.launches for reading in case.profiler.readings(launch))
+    if not (raised := [reading for reading in readings if reading.value and reading.sees_matrix]):
         return
     first = raised[0]
     same = [reading.value for reading in raised if reading.metric == first.metric]
-    value = sum(same) if first.total == first.value else max(same)
-    over = f" over {len(kernel.launches):,} launches" if len(same) > 1 and first.total == first.value else ""
+    is_total = first.total == first.value
+    value = sum(same) if is_total else max(same)
     cause, places = _cause_of_inflation(case, frozenset(name for reading in raised for name in reading.also))
-    in_general = re.sub(r" \(at [^)]*\)", "", cause).replace("used here", "used")
+    launches = len(kernel.launches) if len(same) > 1 and is_total else None
+    facts = Fact("inflated", (("metric", first.metric), *cause.items()))
     yield Finding(
         "counter-inflated",
-        f"{first.metric} reads {number(value)}{over}, but not for matrix work: {cause}.",
+        facts.with_details(value=value, launches=launches, places=places),
         evidence=(Measurement(first.metric, value), *places),
-        summary=f"{first.metric} is above zero, but not for matrix work: {in_general}.",
     )
 
 
-def _cause_of_inflation(case: Case, strays: frozenset[str]) -> tuple[str, tuple[Location, ...]]:
+def _cause_of_inflation(
+    case: Case, strays: frozenset[str]
+) -> tuple[dict[str, Hashable], tuple[Location, ...]]:
+    cause: dict[str, Hashable] = {"switched_off": bool(case.kernel.executed), "forms": (), "use": None}
     if case.kernel.executed:
-        return "it counts matrix instructions whose predicate is false", ()
-    for part in case.parts:
-        instructions = part.graph.instructions
-        if found := [at for at, each in enumerate(instructions) if each.form.name in strays and part.ran(at)]:
-            classes = Counter(instructions[at].form.class_ for at in found)
-            uses = {Class.MOVE: "only to load a constant", Class.FP16: "for 16-bit arithmetic"}
-            use = next(
-                (f", used here {uses[each]}" for each in (Class.FP16, Class.MOVE) if classes[each]), ""
-            )
-            return f"it also counts {part.opcodes(found)} (at {part.at(found[0])}){use}", part.locations(
-                found
-            )
+        return cause, ()
+    for heat in case.heats:
+        instructions = heat.graph.instructions
+        if ran := [at for at, each in enumerate(instructions) if each.form.name in strays and heat.ran(at)]:
+            classes = {instructions[at].form.class_ for at in ran}
+            use = next((each for each in (Class.FP16, Class.MOVE) if each in classes), None)
+            return cause | {"forms": forms_at(heat, ran), "use": use}, evidence_at(heat, ran)
     codes = case.kernel.launches[0].whole_codes
     present = [form.name for code in codes for form in code.forms() if form.name in strays]
-    if present or (strays and not codes):
-        return f"it also counts {listed(present or sorted(strays))}", ()
-    return "this code has nothing that raises it, so other work on the GPU or other code was measured", ()
+    return cause | {"forms": tuple(dict.fromkeys(present if codes else sorted(strays)))}, ()
 
 
 def undecided_counters(case: Case) -> Iterator[Finding]:
@@ -125,103 +93,65 @@ def undecided_counters(case: Case) -> Iterator[Finding]:
     if kernel.verdict not in (Verdict.PRESENT, Verdict.UNKNOWN) or not kernel.launches:
         return
     launch = kernel.launches[0]
-    evidence = weigh(launch)
-    if kernel.executed or evidence.proof:
-        is_exact = evidence.proof and evidence.proof.metric in launch.metrics
-        yield _all_guarded(case, evidence.proof if is_exact else None)
-    elif evidence.doubtful:
-        yield _maybe_inflated(case, evidence.doubtful[0])
-    elif unsettled := [each for each in evidence.rounded if _adds_to(each, evidence.silent, case)]:
+    proof, silent, doubtful, rounded = counter_evidence(launch)
+    if kernel.evidence.issued.least:
+        reading = Measurement(proof.metric, proof.value) if proof and proof.metric in launch.metrics else None
+        yield _ambiguous(case, fact("all-guarded", reading=reading), reading)
+    elif doubtful:
+        metric, value, strays = doubtful[0].metric, doubtful[0].value, tuple(sorted(doubtful[0].also))
+        facts = fact("maybe-inflated", metric=metric, forms=strays, has_code=bool(launch.whole_codes))
+        yield _ambiguous(case, facts.with_details(value=value), Measurement(metric, value))
+    elif unsettled := [each for each in rounded if _adds_to(each, silent, case)]:
         yield _rounded(case, max(unsettled, key=lambda reading: reading.covers_all))
-    elif evidence.silent:
-        yield _wrong_counter(case, evidence.silent)
     else:
-        yield not_collected(case)
+        yield _wrong_counter(case, silent) if silent else not_collected(case)
+
+
+def _ambiguous(case: Case, facts: Fact, reading: Measurement | None) -> Finding:
+    command = case.profiler.profile_command(case.device)
+    return Finding(
+        "counter-ambiguous", facts, (fact("count-instructions"),), (reading,) if reading else (), command
+    )
 
 
 def _adds_to(rounded: Reading, silent: Sequence[Reading], case: Case) -> bool:
     """Whether a rounded counter sees something that the exact zeros beside it leave open."""
-    chip = case.isa.chip(case.device)
-    forms = case.matrix or [case.isa.form_named(opcode) for opcode in (chip.matrix_opcodes if chip else ())]
+    forms = case.matrix or map(case.isa.form_named, case.chip.matrix_opcodes if case.chip else ())
     return not silent or any(
         rounded.covers(form) and not any(reading.covers(form) for reading in silent) for form in forms
     )
 
 
 def _rounded(case: Case, reading: Reading) -> Finding:
-    bound = f"{reading.value:.7f}".rstrip("0").rstrip(".")
-    seen = "matrix instructions" if reading.covers_all else "the matrix instructions that it sees"
-    if case.kernel.launches[0].rounded[reading.metric].above_zero:
-        doubt = "It is above zero, as this input prints a true zero as 0, but that may not be matrix work."
-    else:
-        doubt = "The digits cannot tell a trace from none."
-    metrics = case.isa.metrics_for(case.device, case.matrix)
-    return Finding(
-        "counter-rounded",
-        f"{reading.metric} was collected, but is rounded to zero: it is below {bound}, so {seen} did at most "
-        f"a trace of work. {doubt}",
-        "Read the profiler's own report, which keeps every digit, or collect a total:",
-        command=case.isa.profile_command(case.device, metrics),
+    above_zero = case.kernel.launches[0].rounded[reading.metric].above_zero
+    facts = fact(
+        "rounded",
+        metric=reading.metric,
+        bound=reading.value,
+        sees_all=reading.covers_all,
+        above_zero=above_zero,
     )
+    command = case.profiler.profile_command(case.device, case.profiler.metrics_for(case.device, case.matrix))
+    return Finding("counter-rounded", facts, (fact("keep-digits"),), command=command)
 
 
 def not_collected(case: Case) -> Finding:
-    caveat = case.isa.counter_caveat(case.kernel.launches[0])
-    metrics = case.isa.metrics_for(case.device, ())
-    terms = case.terms
-    message = (
-        f"The profile has no {terms.pipe} counter{' and no instruction counts' * terms.counts_instructions}, "
-        f"so it cannot show whether matrix instructions ran.{f' {caveat}' if caveat else ''}"
-    )
-    if not metrics:
-        advice = f"No counter of {terms.profiler} is known to see them on this GPU: only the code can tell."
-        return Finding("counter-not-collected", message, advice)
-    return Finding(
-        "counter-not-collected",
-        message,
-        f"Collect {listed(metrics)}, or for a certain verdict and FLOPs, all of this:",
-        command=case.isa.profile_command(case.device),
-    )
-
-
-def _all_guarded(case: Case, reading: Reading | None) -> Finding:
-    issued = f"{reading.metric} reads {number(reading.value)}" if reading else "They were issued"
-    return Finding(
-        "counter-ambiguous",
-        f"Every matrix instruction here has a predicate. {issued}, but that count includes those whose "
-        "predicate is false.",
-        _AGAIN,
-        (Measurement(reading.metric, reading.value),) if reading else (),
-        case.isa.profile_command(case.device),
-    )
-
-
-def _maybe_inflated(case: Case, reading: Reading) -> Finding:
-    strays = listed(sorted(reading.also))
-    if case.kernel.launches[0].whole_codes:
-        end = f"also counts {strays}, and the code has enough of that to explain the reading."
-    else:
-        end = f"also counts {strays}, which is no matrix instruction. Without the code it could be either."
-    return Finding(
-        "counter-ambiguous",
-        f"{reading.metric} reads {number(reading.value)}, but it {end}",
-        _AGAIN,
-        (Measurement(reading.metric, reading.value),),
-        case.isa.profile_command(case.device),
-        summary=f"{reading.metric} is above zero, but it {end}",
-    )
+    facts = fact("not-collected", scalar_counters=case.profiler.scalar_counters(case.kernel.launches[0]))
+    if not (metrics := tuple(case.profiler.metrics_for(case.device, ()))):
+        return Finding("counter-not-collected", facts, (fact("no-counter"),))
+    command = case.profiler.profile_command(case.device)
+    return Finding("counter-not-collected", facts, (fact("collect", metrics=metrics),), command=command)
 
 
 def _wrong_counter(case: Case, silent: Sequence[Reading]) -> Finding:
     unseen = [form for form in case.matrix if not any(reading.covers(form) for reading in silent)]
-    metrics = case.isa.metrics_for(case.device, unseen)
-    what = listed(form.name.partition(".")[0] for form in unseen) or "every kind of matrix instruction"
-    collected = listed((reading.metric for reading in silent if reading.total == reading.value), 2)
+    metrics = case.profiler.metrics_for(case.device, unseen)
+    collected = tuple(each.metric for each in silent if each.total == each.value) or (silent[0].metric,)
+    opcodes = tuple(dict.fromkeys(form.name.partition(".")[0] for form in unseen))
     return Finding(
         "wrong-counter",
-        f"What was collected ({collected or silent[0].metric}) saw no matrix work, but does not count "
-        f"{what}. {metrics[0]} does.",
-        "Profile again with it:",
+        fact("wrong-counter", collected=collected, opcodes=opcodes, metric=metrics[0]),
+        (fact("profile-again"),),
         tuple(Measurement(reading.metric, reading.value) for reading in silent[:4]),
-        case.isa.profile_command(case.device, metrics),
+        case.profiler.profile_command(case.device, metrics),
     )

@@ -1,14 +1,14 @@
 """Sums of products that run outside the matrix units, and operands that are widened for a multiply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassinspect.analysis.widening import widening
 from sassinspect.analysis.work import Way
-from sassinspect.diagnosis.case import Case, Part, Product
-from sassinspect.diagnosis.network import batching_advice, dimensions, product_layers
-from sassinspect.model.code import Layer
-from sassinspect.model.kernel import Finding, Verdict
-from sassinspect.phrases import listed
+from sassinspect.diagnosis.case import Case, Product, evidence_at, forms_at, place_of
+from sassinspect.diagnosis.network import product_layers
+from sassinspect.diagnosis.routes import route_to_matrix
+from sassinspect.model.finding import Fact, Finding, Location, Stake, fact
+from sassinspect.model.kernel import Verdict
 
 #: A kernel's second type of product is worth a finding if it has this share of the first's instructions.
 _SECOND_TYPE_SHARE = 0.25
@@ -29,137 +29,90 @@ def sums_of_products(case: Case) -> Iterator[Finding]:
 def widened_operands(case: Case) -> Iterator[Finding]:
     if case.emulations:
         return
-    if case.kernel.verdict in (Verdict.USED, Verdict.PRESENT):
-        multiplies = [(part, [at for at in part.matrix_positions if part.ran(at)]) for part in case.parts]
+    if on_matrix_units := case.kernel.verdict in (Verdict.USED, Verdict.PRESENT):
+        multiplies = [(heat, list(filter(heat.ran, heat.matrix_positions))) for heat in case.heats]
     else:
-        multiplies = [(part, list(products.positions)) for part, products in _main_products(case)]
-    for part, positions in multiplies:
-        if positions and (found := widening(part.values, positions)):
-            multiply = part.opcodes(positions, 1)
-            start = f"The {found.narrow} data is widened to {found.wide}"
+        multiplies = [(heat, list(products.positions)) for heat, products in _main_products(case)]
+    for heat, positions in multiplies:
+        if positions and (widened := widening(heat.values, positions)):
+            narrow, wide, conversions = widened
+            facts = fact("widened", narrow=narrow, wide=wide, multiply=forms_at(heat, positions, 1))
+            evidence = evidence_at(heat, conversions)
+            # For scalar products, the finding on the product already says how to reach the matrix units.
+            chip = case.chip if on_matrix_units and case.chip and narrow in case.chip.matrix_types else None
             yield Finding(
                 "widened-operands",
-                f"{start} ({part.opcodes(found.positions, 1)} at {part.at(found.positions[0])}) before "
-                f"{multiply} multiplies it, so it runs at the rate of {found.wide}.",
-                _widening_advice(case, part, positions[0], found.narrow),
-                part.locations(found.positions),
-                summary=f"{start} before {multiply} multiplies it, so it runs at the rate of {found.wide}.",
+                facts.with_details(conversion=forms_at(heat, conversions, 1), first=evidence[0]),
+                (fact("multiply-narrow", generation=chip.generation, type=narrow),) if chip else (),
+                evidence,
             )
             return
 
 
 def _main_products(case: Case) -> list[Product]:
-    found = case.products
-    if any(each.products.dot_instruction for each in found):
+    products = case.products
+    if any(each.products.dot_instruction for each in products):
         # Plain integer products beside them are the remainder of the same loop.
-        found = [each for each in found if each.products.number_type != "int32"]
-    most = len(found[0].products.positions) if found else 0
-    return [each for each in found if len(each.products.positions) >= _SECOND_TYPE_SHARE * most]
+        products = [each for each in products if each.products.number_type != "int32"]
+    most = len(products[0].products.positions) if products else 0
+    return [each for each in products if len(each.products.positions) >= _SECOND_TYPE_SHARE * most]
 
 
 def _fma_product(case: Case, product: Product) -> Finding:
-    part, products = product
-    opcodes = part.opcodes(products.positions, 2)
-    widened = widening(part.values, products.positions)
-    route = case.isa.route_to_matrix(case.device, products.number_type)
-    if widened and case.chip and widened.narrow in case.chip.matrix_types:
-        route = case.isa.route_to_matrix(case.device, widened.narrow)
-    start = f"{_layers(case)}Its {products.number_type} products run as {opcodes} on the ordinary FMA units"
-    if products.ways == {Way.ATOMIC}:
-        end = "and atomic adds sum them in memory. Only a dense product could go to"
-        return Finding(
-            "fma-product",
-            f"{start}, {part.place(products.positions)}, {end} {case.terms.unit}s.",
-            evidence=part.locations(products.positions),
-        )
+    heat, (number_type, positions, ways, _) = product
+    if ways == {Way.ATOMIC}:
+        facts = _facts("atomic-product", case, product, 2, place=place_of(heat, positions))
+        return Finding("fma-product", facts, evidence=evidence_at(heat, positions))
+    widened = widening(heat.values, positions)
+    is_narrow = widened and case.chip and widened.narrow in case.chip.matrix_types
+    route = route_to_matrix(case.chip, widened.narrow if widened and is_narrow else number_type)
+    facts = _facts("fma-product", case, product, 2, hardware=route.hardware)
     return Finding(
-        "fma-product",
-        f"{start}, {_where(product)}. {route.fact}",
-        route.advice or None,
-        part.locations(_busiest_first(product)),
-        summary=f"{start}. {route.fact}",
+        "fma-product", facts, route.advice, _busiest_first(product), stake=_stake(product, route.advice)
     )
 
 
 def _dot_product(case: Case, product: Product) -> Finding:
-    part, products = product
-    terms = case.terms
-    opcodes = part.opcodes(products.positions, 1)
-    alias = " (dp4a)" if opcodes == "IDP.4A" else ""
-    route = case.isa.route_to_matrix(case.device, products.number_type)
-    start = f"{_layers(case)}Its {products.number_type} products run as {opcodes}{alias}"
-    end = f"That is not the {terms.pipe} pipe, so {terms.pipe} counters do not see it. {route.fact}"
-    return Finding(
-        "int8-dot-product",
-        f"{start} {_where(product)}. {end}",
-        _batching(case, route.advice) if route.advice else None,
-        part.locations(_busiest_first(product)),
-        summary=f"{start}. {end}",
-    )
+    route = route_to_matrix(case.chip, product.products.number_type)
+    facts = _facts("dot-product", case, product, 1, hardware=route.hardware)
+    advice = _batching(case, *route.advice) if route.advice else ()
+    return Finding("int8-dot-product", facts, advice, _busiest_first(product), stake=_stake(product, advice))
 
 
 def _multiply_reduce(case: Case, product: Product) -> Finding:
-    part, products = product
-    shuffles = part.work.shuffles
-    opcodes = part.opcodes(products.positions, 2)
-    warp = case.terms.warp
-    route = case.isa.route_to_matrix(case.device, products.number_type)
-    layers = _layers(case)
-    start = f"{layers}Its {products.number_type} products run as {opcodes}"
-    reduction = f"a {warp} reduction sums them"
-    end = "" if layers else ": the shape of a matrix-vector product"
+    heat, products = product
+    shuffles = heat.graph.locations(case.works[heat].shuffles)
+    route = route_to_matrix(case.chip, products.number_type)
+    facts = _facts("multiply-reduce", case, product, 2)
+    advice = _batching(case, route.hardware) if route.advice else ()
     return Finding(
         "multiply-reduce",
-        f"{start} {part.place(products.positions)}, and {reduction} "
-        f"({len(shuffles)} {part.opcodes(shuffles, 1)} from {part.at(shuffles[0])}){end}.",
-        _batching(case, route.fact) if route.advice else None,
-        part.locations(_busiest_first(product)[:4]) + part.locations(shuffles[:5]),
-        summary=f"{start}, and {reduction}{end}.",
+        facts.with_details(place=place_of(heat, products.positions), shuffles=shuffles),
+        advice,
+        _busiest_first(product)[:4] + shuffles[:5],
+        stake=_stake(product, advice),
     )
 
 
-def _batching(case: Case, then: str) -> str:
-    if product_layers(case.kernel):
-        return batching_advice(case)
-    units = f"{case.terms.unit.capitalize()}s"
-    return (
-        f"For one vector this is often the best choice. {units} multiply tiles: batch several vectors. {then}"
-    )
+def _facts(kind: str, case: Case, product: Product, most_forms: int, **values: Fact) -> Fact:
+    heat, (number_type, positions, *_) = product
+    forms, layers = forms_at(heat, positions, most_forms), product_layers(case.kernel)
+    unrolled = fact("unrolled", location=heat.graph.location(positions[0]))
+    facts = fact(kind, type=number_type, forms=forms, layers=layers, **values)
+    return facts.with_details(where=place_of(heat, positions, unrolled))
 
 
-def _where(product: Product) -> str:
-    part, products = product
-    place = part.place(products.positions)
-    return place if place.startswith("in") else f"unrolled from {part.at(products.positions[0])}"
+def _stake(product: Product, advice: Sequence[Fact]) -> Stake | None:
+    """A product that misses the matrix units has all of its time at stake."""
+    return Stake(1, fact("off-units", type=product.products.number_type), advice[0]) if advice else None
 
 
-def _busiest_first(product: Product) -> list[int]:
-    first = product.part.busiest(product.products.positions)
-    return sorted(product.products.positions, key=lambda position: position < first)
+def _batching(case: Case, *then: Fact) -> tuple[Fact, ...]:
+    return (fact("batch-engine"),) if product_layers(case.kernel) else (fact("batch-vectors"), *then)
 
 
-def _layers(case: Case) -> str:
-    """A sentence on the network layer whose product this is. Where the engine leaves a choice, on each."""
-    layers = product_layers(case.kernel)
-    if not layers:
-        return ""
-    doubt = "; the engine does not say which" if len(layers) > 1 else ""
-    return f"It is the product of {listed(map(_layer, layers), conjunction='or')}{doubt}. "
-
-
-def _layer(layer: Layer) -> str:
-    facts = ", ".join(filter(None, (layer.number_type, dimensions(layer))))
-    return f"{layer.operation} layer {layer.name}" + (f" ({facts})" if facts else "")
-
-
-def _widening_advice(case: Case, part: Part, multiply: int, narrow: str) -> str | None:
-    """For scalar products, the finding on the product already says how to reach the matrix units."""
-    if not part.graph.instructions[multiply].form.matrix or not case.chip:
-        return None
-    if narrow not in case.chip.matrix_types:
-        return None
-    return (
-        f"{case.chip.generation} can multiply {narrow} directly, if both operands have that type, but not "
-        f"with the instruction that this kernel asks for. "
-        f"A library's {narrow} GEMM uses the one that can."
+def _busiest_first(product: Product) -> tuple[Location, ...]:
+    first = product.heat.busiest(product.products.positions)
+    return evidence_at(
+        product.heat, sorted(product.products.positions, key=lambda position: position < first)
     )

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from sassinspect.analysis.work import Way
-from sassinspect.diagnosis.case import Case, Part
+from sassinspect.diagnosis.case import Case, evidence_at, forms_at, place_of
+from sassinspect.model.finding import Finding, fact
 from sassinspect.model.instruction import Class
-from sassinspect.model.kernel import Finding
-from sassinspect.phrases import listed
 
 _FLOATING = (Class.FP16, Class.FP32, Class.FP64, Class.SPECIAL_FUNCTION)
 
@@ -14,47 +12,21 @@ _FLOATING = (Class.FP16, Class.FP32, Class.FP64, Class.SPECIAL_FUNCTION)
 def other_work(case: Case) -> Iterator[Finding]:
     if not case.has_no_product:
         return
-    right = f"so zero {case.terms.pipe} activity is the right reading"
-    if part := next((part for part in case.parts if part.work.reductions), None):
-        yield _reduction(case, part, right)
-    elif part := next((part for part in case.parts if part.work.arithmetic), None):
-        positions = part.work.arithmetic
-        telling = [
-            at for at in positions if part.graph.instructions[at].form.class_ in _FLOATING
-        ] or positions
-        yield Finding(
-            "elementwise",
-            f"It does elementwise arithmetic ({part.opcodes(telling)}) and no sum of products, {right}.",
-            evidence=part.locations(telling),
-            summary=f"They do elementwise arithmetic and no sum of products, {right}.",
+    works = case.works
+    split = fact("split-sum") if case.sums_split_product else None
+    if heat := next((heat for heat in works if works[heat].reductions), None):
+        reductions = works[heat].reductions
+        ways = tuple(
+            fact(f"by-{way.name.lower()}", place=place_of(heat, steps)) for way, steps in reductions.items()
         )
-    elif part := next((part for part in case.parts if part.work.stores), None):
-        if not part.work.stores_loaded:
-            what = "It only fills memory with constants or parameters"
-        else:
-            what = "It only moves data" + (" and converts it" if part.work.conversions else "")
-        yield Finding(
-            "data-movement",
-            f"{what}, {right}.",
-            evidence=part.locations(part.work.stores),
-            summary=f"They only move data, {right}.",
-        )
-
-
-def _reduction(case: Case, part: Part, right: str) -> Finding:
-    ways = {
-        Way.LOOP: "{}",
-        Way.WARP: f"across a {case.terms.warp} {{}}",
-        Way.SHARED_MEMORY: "through shared memory {}",
-        Way.ATOMIC: "with atomics {}",
-    }
-    reductions = part.work.reductions
-    where = listed(ways[way].format(part.place(steps)) for way, steps in reductions.items())
-    return Finding(
-        "reduction",
-        f"It sums or compares values {where}, as a mean, a norm or a softmax does. "
-        f"There is no sum of products, {right}.",
-        evidence=part.locations(step for steps in reductions.values() for step in steps[:4]),
-        summary=f"They sum or compare values, as a mean, a norm or a softmax does. "
-        f"There is no sum of products, {right}.",
-    )
+        evidence = evidence_at(heat, (step for steps in reductions.values() for step in steps[:4]))
+        yield Finding("reduction", split or fact("reduction").with_details(ways=ways), evidence=evidence)
+    elif heat := next((heat for heat in works if works[heat].arithmetic), None):
+        positions, instructions = works[heat].arithmetic, heat.graph.instructions
+        telling = [at for at in positions if instructions[at].form.class_ in _FLOATING] or positions
+        facts = fact("elementwise").with_details(forms=forms_at(heat, telling))
+        yield Finding("elementwise", split or facts, evidence=evidence_at(heat, telling))
+    elif heat := next((heat for heat in works if works[heat].stores), None):
+        work = works[heat]
+        facts = fact("data-movement").with_details(loads=work.stores_loaded, converts=bool(work.conversions))
+        yield Finding("data-movement", facts, evidence=evidence_at(heat, work.stores))

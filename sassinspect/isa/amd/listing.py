@@ -18,7 +18,7 @@ def listing(codes: Sequence[Code], decoded: Mapping[Function, Sequence[Instructi
     functions = list(dict.fromkeys(function for code in codes for function in code.functions))
     target = "" if functions[0].arch == FAMILY else functions[0].arch
     yield f'\t.amdgcn_target "amdgcn-amd-amdhsa--{target}"'
-    if any(code.may_call_matrix for code in codes):
+    if any(code.may_hide_matrix for code in codes):
         yield "; Stands for code that a call may reach, and that may not be listed here."
         yield "\t.type\tunresolved_callee,@function"
     files: dict[str, int] = {}

@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.hardware import Chip
 
 DATA = Path(__file__).with_name("data")
 
 MACHINE = 224  # a code object's `e_machine`
 #: LLVM's name for the whole family. It stands for the target where an input does not name one.
-FAMILY = "amdgcn"
+FAMILY = Arch("amdgcn")
 #: A target's name. What may follow it, as in gfx90a:xnack-, changes no instruction.
 TARGET = re.compile(r"gfx(?:\d+(?:-\d+)?-generic|\d{2,3}[0-9a-f])(?![0-9a-z])")
 
@@ -39,8 +40,8 @@ def generation(arch: str | None) -> Generation | None:
     return generations().get(arch or "")
 
 
-def target_numbered(number: int) -> str | None:
-    return next((name for name, each in generations().items() if each.targets[name] == number), None)
+def target_numbered(number: int) -> Arch | None:
+    return next((Arch(name) for name, each in generations().items() if each.targets[name] == number), None)
 
 
 def major_version(arch: str | None) -> int:
@@ -49,9 +50,9 @@ def major_version(arch: str | None) -> int:
     return int(found[1]) if found else 0
 
 
-def target_or_family(stated: str | None) -> str:
+def target_or_family(stated: str | None) -> Arch:
     """For an input that names no target: the one that the user gave, if that is AMD's."""
-    return stated if stated and TARGET.fullmatch(stated) else FAMILY
+    return Arch(stated) if stated and TARGET.fullmatch(stated) else FAMILY
 
 
 def preference(built: str, gpu: str) -> int:

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from sassinspect.isa.nvidia import text
 from sassinspect.isa.nvidia.arch import WORD_BYTES, sm_number
 from sassinspect.isa.nvidia.census_table import ASK, table_for
-from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
+from sassinspect.isa.nvidia.forms import form_in
 from sassinspect.model.code import Census
 from sassinspect.model.instruction import Form
 
@@ -36,7 +35,9 @@ def count(codes: Sequence[bytes | memoryview], arch: str) -> list[Census]:
 def forms(code: bytes | memoryview, arch: str) -> list[Form]:
     """The form of each word."""
     texts, (batch,) = _name([code], arch)
-    return [_form(texts[leaf]) for leaf in batch.leaves.tolist()]
+    leaves = batch.leaves.tolist()
+    named = {leaf: form_in(texts[leaf].removeprefix(ASK)) for leaf in set(leaves)}
+    return [named[leaf] for leaf in leaves]
 
 
 def _name(codes: Sequence[bytes | memoryview], arch: str) -> tuple[list[str], list[_Batch]]:
@@ -81,7 +82,7 @@ def _count(batch: _Batch, texts: list[str]) -> list[Census]:
     by_leaf = np.bincount(cells, minlength=rows * width).reshape(rows, width)
     seen = np.flatnonzero(by_leaf.any(axis=0))
     counts = by_leaf.take(seen, axis=1)
-    columns = [_form(texts[leaf]) for leaf in seen.tolist()]
+    columns = [form_in(texts[leaf].removeprefix(ASK)) for leaf in seen.tolist()]
 
     unguarded = [0] * rows
     if any(is_matrix := [form.matrix is not None for form in columns]):
@@ -103,9 +104,3 @@ def _merged(columns: list[Form], counts: NDArray[np.intp]) -> tuple[list[Form], 
     merged = np.zeros((len(counts), len(place)), np.intp)
     np.add.at(merged.T, [place[form] for form in columns], counts.T)
     return list(place), merged
-
-
-@lru_cache(maxsize=1 << 13)
-def _form(line: str) -> Form:
-    parts = text.split(line.removeprefix(ASK))
-    return form_of(parts.opcode, parts.modifiers, parts.operand_text) if parts else UNKNOWN

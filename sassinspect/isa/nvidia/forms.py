@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from sassinspect.isa.nvidia.matrix import matrix_of
+from sassinspect.isa.nvidia.text import split
 from sassinspect.model.instruction import Class, Form
 
 DATA = Path(__file__).with_name("data")
@@ -16,28 +17,21 @@ _ZERO_TIMES_ZERO = re.compile(r"[^,]+, [-|]*RZ[^,]*, [-|]*RZ[^,]*,")
 _THROUGH_REGISTER = re.compile(r"(?:.*, )?(?:U?R(?:\d+|Z)\b|cx?\[)")
 
 #: The opcodes whose operands can change their form, and the operands that do.
-_OPERAND_RULES = {"HFMA2": _ZERO_TIMES_ZERO, "IMAD": _ZERO_TIMES_ZERO, "CALL": _THROUGH_REGISTER}
+OPERAND_RULES = {"HFMA2": _ZERO_TIMES_ZERO, "IMAD": _ZERO_TIMES_ZERO, "CALL": _THROUGH_REGISTER}
 
 
 def form_of(opcode: str, modifiers: tuple[str, ...], operand_text: str = "") -> Form:
     """Without operands, as in a profiler's per-opcode counts, an HFMA2 is arithmetic and a CALL is direct."""
-    if opcode in _OPERAND_RULES and _OPERAND_RULES[opcode].match(operand_text):
+    if opcode in OPERAND_RULES and OPERAND_RULES[opcode].match(operand_text):
         return _form_by_operands(opcode, modifiers)
     return _form_by_mnemonic(opcode, modifiers)
 
 
-def essence(opcode: str, modifiers: tuple[str, ...], operand_text: str) -> str:
-    """The shortest instruction text that has the same form. The census tables hold these."""
-    known = opcodes()
-    by_operands = opcode in _OPERAND_RULES and _OPERAND_RULES[opcode].match(operand_text)
-    if by_operands and opcode == "IMAD":
-        return form_of(opcode, modifiers, operand_text).name
-    if not form_of(opcode, modifiers).matrix:
-        modifiers = tuple(modifier for modifier in modifiers if f"{opcode}.{modifier}" in known)
-    mnemonic = ".".join((opcode, *modifiers))
-    if by_operands:
-        return f"{mnemonic} R0" if opcode == "CALL" else f"{mnemonic} R0, RZ, RZ, R0"
-    return mnemonic
+@lru_cache(maxsize=1 << 13)
+def form_in(text: str) -> Form:
+    """The form of the instruction on a line."""
+    parts = split(text)
+    return form_of(parts.opcode, parts.modifiers, parts.operand_text) if parts else UNKNOWN
 
 
 @cache

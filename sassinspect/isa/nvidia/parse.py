@@ -14,7 +14,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 
 from sassinspect import resources
 from sassinspect.isa.nvidia import text as framing
-from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
+from sassinspect.isa.nvidia.forms import form_in, form_of
 from sassinspect.isa.nvidia.registers import widths
 from sassinspect.model.instruction import Control, Form, Instruction, Operand, OperandKind, Predicate
 
@@ -58,8 +58,7 @@ def parse(text: str, offset: int = 0, control: Control | None = None) -> Instruc
     shape = None if len(text) > _LONGEST_NUMBER and _TOO_LONG.search(text) else _shape(pieces[::2])
     if shape is None:
         parts = framing.split(text)
-        form = form_of(parts.opcode, parts.modifiers, parts.operand_text) if parts else UNKNOWN
-        modifiers = parts.modifiers if parts else ()
+        form, modifiers = form_in(text), parts.modifiers if parts else ()
         return Instruction(offset, text or form.name, None, form.opcode, modifiers, (), form, control, False)
     numbers = pieces[1::2]
     guard = shape.guard and Predicate(shape.guard.name.format(*numbers), shape.guard.negated)

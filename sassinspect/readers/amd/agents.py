@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassinspect.isa.amd.targets import TARGET
+from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device
 from sassinspect.readers import delimited, encoding
 from sassinspect.readers.checked import DamageError
@@ -29,7 +30,7 @@ def agents_beside(table: str) -> dict[str, Agent]:
     for row in rows:
         if target := TARGET.match(_first(row, "name", "gpuarch", "gpusoc")):
             units = _count(_first(row, "cucount", "cupergpu", "numcu"))
-            device = Device(_first(row, "productname", "gpumodel") or None, target[0], units)
+            device = Device(_first(row, "productname", "gpumodel") or None, Arch(target[0]), units)
             agents[row.get("logicalnodeid", "")] = Agent(device, _count(_first(row, "numxcc", "numxcd")))
     kinds = set(agents.values())
     return {"": kinds.pop()} if len(kinds) == 1 else agents

@@ -5,6 +5,7 @@ import re
 from sassinspect.isa.amd.forms import form_of
 from sassinspect.isa.amd.sizes import size_of
 from sassinspect.isa.amd.targets import major_version
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import SourceLine
 from sassinspect.model.instruction import Class
 from sassinspect.readers.amd.draft import RESOURCE_KEYS, Draft, Resources, is_local
@@ -35,7 +36,7 @@ _LARGEST_ALIGNMENT = 12  # as a power of two
 class Assembly:
     """The text for one target. Give it each line, then call `finish`."""
 
-    def __init__(self, arch: str) -> None:
+    def __init__(self, arch: Arch) -> None:
         self.arch = arch
         self.drafts: list[Draft] = []
         self.declared: set[str] = set()  # as functions

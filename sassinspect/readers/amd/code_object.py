@@ -6,6 +6,7 @@ from typing import Any
 
 from sassinspect.errors import ToolError
 from sassinspect.isa.amd.targets import FAMILY, MACHINE, TARGET, major_version, target_numbered
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Code, Function
 from sassinspect.model.program import Image, Program
 from sassinspect.readers import elf
@@ -62,7 +63,7 @@ class CodeObject:
         self._metadata = _metadata(self._elf.content_named(".note"))
         stated = TARGET.search(str(self._metadata.get("amdhsa.target")))
         self.arch = target_numbered(self._elf.header.flags & _TARGET_BITS) or (
-            stated[0] if stated else FAMILY
+            Arch(stated[0]) if stated else FAMILY
         )
 
     def image(self, load: Callable[[], memoryview]) -> Image:

@@ -17,11 +17,12 @@ from xxhash import xxh3_64_hexdigest
 from sassinspect.isa.amd.decode import CALLS, JUMPS, RETURN_ADDRESS, label
 from sassinspect.isa.amd.forms import form_of
 from sassinspect.isa.amd.scratch import on_the_stack, stack_accesses
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Census, Code, Function
 from sassinspect.model.instruction import Form
 from sassinspect.readers.amd.addresses import GET_PC, Place, destinations
 from sassinspect.readers.amd.draft import BRANCHES, Draft
-from sassinspect.readers.linking import link
+from sassinspect.readers.linking import link_module
 
 _CONTROL = (*BRANCHES, *CALLS, *JUMPS)
 #: What is added to the program counter depends on where the linker put things.
@@ -36,7 +37,7 @@ _ADDED = re.compile(r"^(s_add\w+) .*", re.MULTILINE)
 class Module(NamedTuple):
     """What the functions of one code object, or of its listing, have in common."""
 
-    arch: str
+    arch: Arch
     origin: str | None
     names: Mapping[tuple[str, int], str]  # of the functions, by section and address
     pointers: Mapping[int, str] = {}  # the symbol whose address the loader puts at an address
@@ -53,16 +54,9 @@ def codes_of(drafts: Iterable[Draft], module: Module) -> list[Code]:
             function, callees = _function(draft, module)
             calls[function] = callees
             cut_short.update([function] if draft.is_cut_short() else [])
-    by_name = {function.name: function for function in calls}
-    targets = [*(each.name for each in calls if not each.is_kernel), *module.undefined]
-
-    def linked(function: Function) -> Code:
-        code = link(function, calls.__getitem__, by_name.get, lambda: targets)
-        return code if cut_short.isdisjoint(code.functions) else replace(code, may_call_matrix=True)
-
-    codes = [linked(function) for function in calls if function.is_kernel is not False]
-    reached = {callee for code in codes for callee in code.callees}
-    return codes + [linked(each) for each in calls if each.is_kernel is False and each not in reached]
+    return link_module(
+        calls, [*(each.name for each in calls if not each.is_kernel), *module.undefined], cut_short
+    )
 
 
 def _function(draft: Draft, module: Module) -> tuple[Function, list[str | None]]:
@@ -140,7 +134,7 @@ def _singly(texts: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
             yield offset, text
 
 
-def _census(lines: Sequence[str], arch: str) -> Census:
+def _census(lines: Sequence[str], arch: Arch) -> Census:
     counts: Counter[Form] = Counter()
     keys = Counter(line if "f8f6f4" in line else line.partition(" ")[0] for line in lines)
     for key, count in keys.items():

@@ -7,6 +7,7 @@ from itertools import groupby
 from sassinspect.errors import InputError
 from sassinspect.isa.amd.forms import form_of
 from sassinspect.isa.amd.targets import TARGET, target_or_family
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.instruction import Class
 from sassinspect.model.program import Program
@@ -43,7 +44,7 @@ def read(source: Source, request: Request) -> Program:
     lines = encoding.lines(source.data)
     modules = _disassembled(lines, request) if disassembled else _assembled(lines, source, request)
     codes: list[Code] = []
-    skipped: dict[str, None] = {}
+    skipped: dict[Arch, None] = {}
     for drafts, module in modules:
         if request.wants(module.arch):
             codes += codes_of(drafts, module)
@@ -61,7 +62,7 @@ def read(source: Source, request: Request) -> Program:
     return Program(source.name, "listing", tuple(codes), skipped=tuple(skipped))
 
 
-def _module(drafts: list[Draft], arch: str, undefined: Iterable[str] = ()) -> tuple[list[Draft], Module]:
+def _module(drafts: list[Draft], arch: Arch, undefined: Iterable[str] = ()) -> tuple[list[Draft], Module]:
     names = {(draft.section, draft.address): draft.name for draft in drafts}
     return drafts, Module(arch, None, names, undefined=set(undefined).difference(names.values()))
 
@@ -78,7 +79,7 @@ def _disassembled(lines: Iterable[str], request: Request) -> Iterator[tuple[list
 
     for (_, header), group in groupby(lines, file_of):
         if not header or _OBJDUMP_HEADER.search(header):
-            arch = found[1] if (found := _TRIPLE.search(header)) else target_or_family(request.arch)
+            arch = Arch(found[1]) if (found := _TRIPLE.search(header)) else target_or_family(request.arch)
             yield _module(list(disassembly.drafts(group)), arch)
 
 
@@ -92,7 +93,9 @@ def _assembled(
         if line.startswith("# __") and (mark := _BUNDLE_MARK.match(line)):
             for_host = mark[1] == "START" and "amdgcn" not in mark[2]
         elif ".amdgcn_target" in line and _TARGET_DIRECTIVE.match(line):
-            assemblies.append(Assembly(found[0] if (found := TARGET.search(line)) else assemblies[0].arch))
+            assemblies.append(
+                Assembly(Arch(found[0]) if (found := TARGET.search(line)) else assemblies[0].arch)
+            )
         elif not for_host:
             assemblies[-1].add(line)
     if directive := next(filter(None, (each.unexpanded for each in assemblies)), None):

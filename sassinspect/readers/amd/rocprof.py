@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sassinspect.isa.amd import counters
 from sassinspect.isa.amd.targets import target_or_family
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.program import Program
 from sassinspect.phrases import counted
+from sassinspect.profilers.rocprof import counters
 from sassinspect.readers import delimited, encoding
 from sassinspect.readers.amd.agents import Agent, agents_beside
 from sassinspect.readers.checked import DamageError, NotOursError

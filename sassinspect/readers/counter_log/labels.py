@@ -3,6 +3,7 @@
 import re
 
 from sassinspect.isa.nvidia.arch import sm_number
+from sassinspect.model.arch import Arch
 
 _LABELS = {
     "duration": "gpu__time_duration.sum",
@@ -25,7 +26,7 @@ _TABLE = re.compile(r"% of (?:(elapsed|active) cycles|peak instructions executed
 KNOWN = "|".join(map(re.escape, [*_LABELS, *_PIPES, "tensor (all)"]))
 
 
-def metric_name(label: str, table: str, arch: str | None) -> str | None:
+def metric_name(label: str, table: str, arch: Arch | None) -> str | None:
     """`table` is the title above the row, which `--print-details all` prints."""
     if _FULL_NAME.fullmatch(label):
         return label
@@ -35,7 +36,7 @@ def metric_name(label: str, table: str, arch: str | None) -> str | None:
     return _LABELS.get(label)
 
 
-def _tensor_metric(label: str, table: str, arch: str | None) -> str | None:
+def _tensor_metric(label: str, table: str, arch: Arch | None) -> str | None:
     """The same labels stand in several tables. The names are those of the ComputeWorkloadAnalysis section."""
     title, number = _TABLE.search(table), sm_number(arch)
     if not title or not number:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from sassinspect.errors import InputError
-from sassinspect.isa.nvidia.counters import green_context_size, wanted
+from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Detail, Device, Kind, Launch, Rounded
 from sassinspect.model.program import Program
+from sassinspect.profilers.ncu.counters import green_context_size, wanted
 from sassinspect.readers.counter_log import opcode_lists
 from sassinspect.readers.counter_log.labels import metric_name
 from sassinspect.readers.leftovers import Leftovers
@@ -48,7 +49,7 @@ class Result:
     name: str
     id: int | None = None
     process: int | None = None
-    arch: str | None = None
+    arch: Arch | None = None
     grid: str = ""  # "(2, 1, 1)"
     block: str = ""
     ranges: list[str] = field(default_factory=list)
@@ -119,7 +120,7 @@ class Log:
         major, minor = (whole(f"device__attribute_compute_capability_{part}") for part in ("major", "minor"))
         device = Device(
             next((result.cells[name][1] for name in _DEVICE_NAMES if name in result.cells), "") or None,
-            result.arch or (f"sm_{major}{minor}" if major and minor is not None else None),
+            result.arch or (Arch(f"sm_{major}{minor}") if major and minor is not None else None),
             green_context_size(metrics)
             or whole("device__attribute_multiprocessor_count")
             or whole("launch__sm_count"),
@@ -157,10 +158,10 @@ class Log:
         return metrics, rounded
 
 
-def architecture(capability: str) -> str | None:
+def architecture(capability: str) -> Arch | None:
     """A spreadsheet turns the compute capability 9.0 into 9 or 9,0."""
     match = _CAPABILITY.fullmatch(capability)
-    return f"sm_{match[1]}{match[2] or 0}" if match else None
+    return Arch(f"sm_{match[1]}{match[2] or 0}") if match else None
 
 
 def _scale(unit: str) -> float:

@@ -4,6 +4,7 @@ import re
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 from sassinspect.isa.nvidia.words import controls_in
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, SourceLine
 from sassinspect.model.instruction import Control
 from sassinspect.readers import pages
@@ -15,7 +16,7 @@ _TRITON_LABEL = re.compile(r"(?<= )(LBB\d+)$")
 _LOCATION = re.compile(r'//## File "([^"]*)", line (\d{1,9})|; Location (.*):(\d{1,9})')
 
 
-def offset_after(previous: int | None, arch: str | None) -> int:
+def offset_after(previous: int | None, arch: Arch | None) -> int:
     """Where the next instruction lies. Before Volta, a word of scheduling control leads each bundle."""
     number = sm_number(arch) or FIRST_WIDE
     if number >= FIRST_WIDE:
@@ -25,7 +26,7 @@ def offset_after(previous: int | None, arch: str | None) -> int:
     return offset + 8 if number >= 30 and offset % bundle_bytes == 0 else offset
 
 
-def read_body(data: memoryview, start: int, end: int, name: str, arch: str | None) -> Body:
+def read_body(data: memoryview, start: int, end: int, name: str, arch: Arch | None) -> Body:
     texts: list[tuple[int, str]] = []
     labels: dict[str, int] = {}
     locations: dict[int, SourceLine] = {}

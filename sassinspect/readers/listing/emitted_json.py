@@ -7,6 +7,7 @@ from typing import Any
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 from sassinspect.isa.nvidia.branches import Target, branch_in
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body
 from sassinspect.model.instruction import Flow
 from sassinspect.model.program import Program
@@ -35,7 +36,7 @@ def read(source: Source, request: Request) -> Program:
     try:
         (header, functions), _ = json.JSONDecoder().raw_decode(text[start.start() if start else 0 :].lstrip())
         version = header["SM"]["version"]
-        arch = f"sm_{int(version['major'])}{int(version['minor'])}"
+        arch = Arch(f"sm_{int(version['major'])}{int(version['minor'])}")
         if not request.wants(arch):
             return Program(source.name, "listing", skipped=(arch,))
         listed = [_function(function, arch, unplaced) for function in functions]
@@ -49,7 +50,7 @@ def read(source: Source, request: Request) -> Program:
     return Program(source.name, "listing", tuple(link_all(listed)))
 
 
-def _function(record: dict[str, Any], arch: str, unplaced: list[str]) -> Listed:
+def _function(record: dict[str, Any], arch: Arch, unplaced: list[str]) -> Listed:
     name = str(record["function-name"])
     tally = Tally()
     texts = []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 from sassinspect.isa.nvidia.branches import Target, branch_in
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body
 from sassinspect.readers.listing.lines import is_local
 
@@ -19,7 +20,7 @@ class Offsets:
     _latest: int | None = None
     _since: int = 0  # instructions from the latest offset on
 
-    def add(self, first: int | None, last: int | None, count: int, arch: str | None) -> None:
+    def add(self, first: int | None, last: int | None, count: int, arch: Arch | None) -> None:
         """Take in `count` lines. Their ends are enough to check them, which keeps long runs cheap."""
         if first is not None:
             self._arrive(first, arch)
@@ -28,7 +29,7 @@ class Offsets:
             self._arrive(last, arch)
         self._since += 1
 
-    def _arrive(self, offset: int, arch: str | None) -> None:
+    def _arrive(self, offset: int, arch: Arch | None) -> None:
         if self._latest is None:
             self.first = offset - self._since * WORD_BYTES
         elif not _lie_apart(self._latest, offset, self._since, arch):
@@ -40,7 +41,7 @@ class Offsets:
         return self.first is not None and self.first > _NARROW_BYTES
 
 
-def _lie_apart(start: int, end: int, instructions: int, arch: str | None) -> bool:
+def _lie_apart(start: int, end: int, instructions: int, arch: Arch | None) -> bool:
     number = sm_number(arch)
     if (number or FIRST_WIDE) >= FIRST_WIDE and end - start == instructions * WORD_BYTES:
         return True

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sassinspect.isa.nvidia.branches import branch_in
 from sassinspect.isa.nvidia.forms import opcodes
 from sassinspect.isa.nvidia.text import split
+from sassinspect.model.arch import Arch
 from sassinspect.model.instruction import Control, Flow
 
 _LEAD = re.compile(
@@ -108,11 +109,11 @@ def is_local(name: str) -> bool:
     return name.startswith((".", "LBB"))
 
 
-def architecture(code: str) -> str | None:
+def architecture(code: str) -> Arch | None:
     if match := _ARCH.match(code):
-        return match[1]
+        return Arch(match[1])
     if code.startswith(".headerflags") and (match := _FLAGS_ARCH.search(code)):
-        return f"sm_{match[1]}{'a' if 'EF_CUDA_ACCELERATORS' in code else ''}"
+        return Arch(f"sm_{match[1]}{'a' if 'EF_CUDA_ACCELERATORS' in code else ''}")
     return None
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.limits import MAX_LINE_CHARACTERS
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.readers import encoding, pages
 from sassinspect.readers.leftovers import Leftovers
@@ -54,7 +55,7 @@ class Scan:
 
     def __init__(self, data: memoryview, request: Request) -> None:
         self.codes: list[Code] = []
-        self.skipped: dict[str, None] = {}
+        self.skipped: dict[Arch, None] = {}
         self.leftovers = Leftovers()
         self.partial: dict[str, list[str]] = {}  # the names of functions, by what is wrong with them
         self.saw_ptx = False
@@ -64,7 +65,7 @@ class Scan:
         self._line = 1
         self._begun = False  # above the first line of the listing, anything may stand
         self._foreign = False  # inside PTX or a dump of ELF sections
-        self._arch: str | None = None
+        self._arch: Arch | None = None
         self._open: _Open | None = None
         self._listed: list[Listed] = []
         self._symbols: list[str] = []
@@ -194,7 +195,7 @@ class Scan:
             elif self._resources_of and (match := _WORD_VALUE.match(code)):
                 self._resources[self._resources_of] = {"REG": int(match[1], 16)}
 
-    def _name_architecture(self, arch: str) -> None:
+    def _name_architecture(self, arch: Arch) -> None:
         if sm_number(arch) != sm_number(self._arch):  # the flags lack the "f" of sm_100f
             self._arch = arch
         self._begun = True
@@ -238,7 +239,7 @@ class Scan:
         if function is None or not (function.instructions or function.declared):
             return
         if not self._request.wants(self._arch):
-            self.skipped[self._arch or "an unnamed architecture"] = None
+            self.skipped[self._arch or Arch("an unnamed architecture")] = None
             return
         name = function.name or f"fragment at line {function.line}"
         listed = function.tally.listed(
@@ -259,7 +260,7 @@ class Scan:
             listed = listed._replace(function=part, complete=False)
         self._listed.append(listed)
 
-    def _begin_cubin(self, arch: str | None) -> None:
+    def _begin_cubin(self, arch: Arch | None) -> None:
         self._end_function()
         if self._listed:  # `cuobjdump -res-usage` prints its table above "code for"
             self._end_cubin()

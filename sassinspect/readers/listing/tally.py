@@ -4,8 +4,7 @@ from array import array
 from binascii import unhexlify
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from xxhash import xxh3_64
@@ -13,9 +12,10 @@ from xxhash import xxh3_64
 from sassinspect.isa.nvidia.branches import Target, branch_in
 from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
 from sassinspect.isa.nvidia.text import split
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Census, Code, Function
 from sassinspect.model.instruction import Flow, Form
-from sassinspect.readers.linking import link
+from sassinspect.readers.linking import link_module
 from sassinspect.readers.listing.lines import is_local
 
 #: Stands in a body for a line that might be an instruction and cannot be read.
@@ -71,7 +71,7 @@ class Tally:
     def listed(
         self,
         name: str,
-        arch: str | None,
+        arch: Arch | None,
         body: Callable[[], Body],
         *,
         labels: Collection[str] = (),
@@ -115,26 +115,13 @@ class Tally:
 
 def link_all(listed: Sequence[Listed], undefined: Iterable[str] = ()) -> list[Code]:
     """Every kernel of one cubin, then each device function that no kernel reaches."""
-    by_name = {entry.function.name: entry.function for entry in listed}
-    calls = {entry.function: entry.calls for entry in listed}
-    incomplete = {entry.function for entry in listed if not entry.complete}
-    may_call_incomplete = any(entry.callable and not entry.complete for entry in listed)
-
-    @cache
-    def possible_targets() -> list[str]:
-        callable_ = [entry.function.name for entry in listed if entry.callable]
-        return callable_ + [name for name in undefined if name not in by_name]
-
-    def code(function: Function) -> Code:
-        linked = link(function, calls.__getitem__, by_name.get, possible_targets)
-        # Code that the listing lacks may hold anything, like the target of an unknown call.
-        if not incomplete.isdisjoint(linked.functions) or (may_call_incomplete and linked.unresolved_calls):
-            return replace(linked, may_call_matrix=True)
-        return linked
-
-    codes = [code(function) for function in calls if function.is_kernel is not False]
-    reached = {callee for linked in codes for callee in linked.callees}
-    return codes + [code(other) for other in calls if other.is_kernel is False and other not in reached]
+    names = {entry.function.name for entry in listed}
+    targets = [entry.function.name for entry in listed if entry.callable]
+    return link_module(
+        {entry.function: entry.calls for entry in listed},
+        (*targets, *(name for name in undefined if name not in names)),
+        {entry.function for entry in listed if not entry.complete},
+    )
 
 
 def callee_of(text: str) -> str | None:

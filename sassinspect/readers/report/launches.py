@@ -7,11 +7,12 @@ from itertools import count
 from math import prod
 from typing import Any
 
-from sassinspect.isa.nvidia.counters import green_context_size
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code, Function
 from sassinspect.model.launch import Detail, Device, Launch
 from sassinspect.model.program import Program
 from sassinspect.phrases import listed
+from sassinspect.profilers.ncu.counters import green_context_size
 from sassinspect.readers import pages
 from sassinspect.readers.checked import DamageError
 from sassinspect.readers.report import metrics, schema
@@ -159,7 +160,7 @@ class _ResultReader:
             int(value) if isinstance(value := attributes.get(attribute), int | float) else None
             for attribute in ("compute_capability_major", "compute_capability_minor", "multiprocessor_count")
         )
-        arch = f"sm_{major}{minor}" if major and minor is not None else None
+        arch = Arch(f"sm_{major}{minor}") if major and minor is not None else None
         device: Device = self._share(
             Device(schema.text(name) if isinstance(name, bytes) else None, arch, sms)
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sassinspect.isa.nvidia import counters
+from sassinspect.profilers.ncu import counters
 from sassinspect.readers.report import schema
 
 _LISTS = ("inst_executed", "thread_inst_executed_true", "launch__function_pcs")

@@ -5,18 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sassinspect.analysis.graph import Graph
 from sassinspect.analysis.mix import main_arithmetic
-from sassinspect.analysis.peak import Peak, peak_of
 from sassinspect.diagnosis.explanation import Explanation
-from sassinspect.diagnosis.loop_words import loop_sentence
-from sassinspect.isa import instruction_set
+from sassinspect.model.finding import Fact, fact
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import listed
 from sassinspect.render.documents import Json
-from sassinspect.render.explain import verdict_sentence
 from sassinspect.render.labels import labels
 from sassinspect.render.page.opening import time_text
 from sassinspect.render.page.sentences import finding_data, pieces
+from sassinspect.render.words import Words
+from sassinspect.render.words.kernels import summary
 
 _LABEL_IN_PROFILE, _LABEL = 72, 100  # characters; a profile's table has more columns
 _MOST_LISTED = 4
@@ -35,14 +34,17 @@ def entries(explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]]) 
     for kernel, findings in explanation.kernels.items():
         name = survey.names[kernel.name]
         own = graphs.get(kernel, ())
-        peak = peak_of(kernel)
+        efficiency = explanation.efficiency.get(kernel)
+        peak = efficiency.peak if efficiency else None
+        is_absent = kernel.has_code and kernel.verdict is Verdict.NONE
+        says = Words(kernel).text(fact("not-in-code")) if is_absent else summary(kernel, efficiency, peak)
         fields = {
             "name": name,
             "label": short[kernel] if short[kernel] != name else None,
             "symbol": kernel.name if kernel.name != name else None,
             "verdict": kernel.verdict,
             "basis": kernel.basis,
-            "says": pieces(_says(explanation, kernel, peak), own) or None,
+            "says": pieces(says, own) or None,
             "arch": kernel.arch,
             "runs": len(kernel.launches) or None,
             "ns": kernel.duration_ns,
@@ -53,21 +55,15 @@ def entries(explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]]) 
             "regs": kernel.registers,
             "facts": dict(_facts(kernel, several_files=len(survey.programs) > 1)),
             "codes": " ".join(dict.fromkeys(finding.code for finding in findings)),
-            "findings": [finding_data(finding, own) for finding in findings] or None,
+            "findings": [finding_data(kernel, finding, own) for finding in findings] or None,
             "listed": bool(own) or None,
-            "absent": None if own else pieces(_why_not_listed(kernel, kernel in detailed)),
+            "absent": None
+            if own
+            else pieces(Words(kernel).text(_why_not_listed(kernel, kernel in detailed))),
             **_instructions(kernel),
         }
         found.append({key: value for key, value in fields.items() if value is not None})
     return found
-
-
-def _says(explanation: Explanation, kernel: Kernel, peak: Peak | None) -> str:
-    if kernel.verdict is Verdict.NONE and kernel.has_code and kernel.code and not kernel.code.has_matrix:
-        return "The code has no matrix instruction."
-    efficiency = explanation.efficiency.get(kernel)
-    loop = loop_sentence(efficiency) if efficiency else None
-    return " ".join(filter(None, (verdict_sentence(kernel, peak), loop)))
 
 
 def _instructions(kernel: Kernel) -> Json:
@@ -131,17 +127,7 @@ def _facts(kernel: Kernel, *, several_files: bool) -> Iterator[tuple[str, str | 
         yield "Origin", function.origin
 
 
-def _why_not_listed(kernel: Kernel, is_detailed: bool) -> str:
-    if kernel.has_code and is_detailed:
-        return "No graph or listing: the code could not be disassembled."
+def _why_not_listed(kernel: Kernel, is_detailed: bool) -> Fact:
     if kernel.has_code:
-        return (
-            "It is not among the top kernels, so it has no graph, no listing and none of the findings that "
-            "need them. Choose it with `-k`, or give `--top` or `--all`."
-        )
-    if kernel.kind != "kernel":
-        return f"No graph or listing: a {kernel.kind} is measured as a whole, over all the kernels in it."
-    if kernel.code and kernel.code.function.missing:
-        return f"No graph or listing: {kernel.code.function.missing}."
-    machine_code = instruction_set(kernel.arch).terms.machine_code
-    return f"No graph or listing: the input has no {machine_code} for it. Name its binary with `--code`."
+        return fact("not-disassembled" if is_detailed else "not-among-top")
+    return fact("not-listed", result=kernel.kind, cause=kernel.code and kernel.code.function.missing)

@@ -1,19 +1,19 @@
 """The top of the page: the answer, where the time went, and what to do first."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sassinspect.analysis.graph import Graph
 from sassinspect.diagnosis.explanation import Explanation
-from sassinspect.diagnosis.network import dimensions
 from sassinspect.diagnosis.overview import Overview, Spent
-from sassinspect.model.kernel import Finding, Kernel, Verdict
+from sassinspect.model.finding import Finding
+from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import counted, duration, percent
 from sassinspect.render.documents import Json
-from sassinspect.render.explain import groups
+from sassinspect.render.explain import groups, runs_as_text
 from sassinspect.render.overview import spent_words
 from sassinspect.render.page.sentences import finding_data
+from sassinspect.render.words import Words, dimensions
 
 _FIRST_STEPS = 3
 _MOST_NAMED = 3
@@ -24,7 +24,7 @@ def opening(
     explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]], numbers: Mapping[Kernel, int]
 ) -> Json:
     """`numbers` are those by which the page's links name the kernels."""
-    answer, *rest = re.split(r"(?<=\.) (?=[A-Z])", explanation.headline, maxsplit=1)
+    subject = explanation.survey.kernels[0]
     counts = Counter(kernel.verdict for kernel in numbers)
     verdicts = {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
     overview = explanation.overview
@@ -40,18 +40,18 @@ def opening(
             "others": max(len(kernels) - _MOST_NAMED, 0),
             "verdict": kernels[0].verdict,
             "weight": weight,
-            "finding": finding_data(finding, graphs.get(kernels[0], ()), shared=len(kernels) > 1),
+            "finding": finding_data(kernels[0], finding, graphs.get(kernels[0], ()), shared=len(kernels) > 1),
         }
         for kernels, finding, weight in _steps(explanation)
     ]
     first = len(overview.leads) if overview else _FIRST_STEPS
     return {
-        "answer": answer,
-        "rest": "".join(rest),
+        "answer": Words(subject).say(explanation.headline[0]),
+        "rest": Words(subject).say(*explanation.headline[1:]),
         "total": time_text(overview.total_ns) if overview else None,
         "shares": shares,
         "ranges": _ranges(overview, spent_words(explanation.survey)) if overview else [],
-        "findings": [finding_data(finding) for finding in explanation.findings],
+        "findings": [finding_data(subject, finding) for finding in explanation.findings],
         "layers": _layers(explanation, numbers),
         "first_steps": steps[:first],
         "other_steps": steps[first:],
@@ -106,7 +106,7 @@ def _layers(explanation: Explanation, numbers: Mapping[Kernel, int]) -> list[Jso
             "name": f"or {layer.name}" if position else layer.name,
             "type": layer.number_type or "?",
             "dimensions": dimensions(layer) or "?",
-            "runs_as": product.runs_as,
+            "runs_as": runs_as_text(product),
             "on_matrix_units": product.on_matrix_units,
             "kernel": numbers[product.kernel],
         }
@@ -122,11 +122,10 @@ def _steps(explanation: Explanation) -> Iterator[tuple[Sequence[Kernel], Finding
     if overview:
         for lead in overview.leads:
             led.add(lead.kernel)
-            finding = next(each for each in explanation.kernels[lead.kernel] if each.code == lead.code)
             split = ", with its split-K sum" if lead.split else ""
             yield (
                 [lead.kernel],
-                finding,
+                lead.finding,
                 f"{percent(lead.at_stake_ns / overview.total_ns)} of the time at stake{split}",
             )
     for_all = {finding.advice for finding in explanation.findings}

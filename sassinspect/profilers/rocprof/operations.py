@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
-from sassinspect.isa.amd import counters
-from sassinspect.isa.amd.counters import KINDS, instructions_counter, operations_counter, value_of
 from sassinspect.isa.amd.targets import generation
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Launch
 from sassinspect.model.operations import Operations
+from sassinspect.profilers.rocprof import counters
+from sassinspect.profilers.rocprof.counters import KINDS, instructions_counter, operations_counter, value_of
 
 _LANES = 64
 _SCALAR_OPERATIONS = {"ADD": 1, "MUL": 1, "FMA": 2}

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from sassinspect.isa.nvidia.counters import ELAPSED_CYCLES, readings
 from sassinspect.model.hardware import Usage
 from sassinspect.model.launch import Launch
+from sassinspect.profilers.ncu.counters import ELAPSED_CYCLES, readings
 
 # LaunchStats alone brings the GPC's clock, which is the SMs' clock.
 _ELAPSED = (ELAPSED_CYCLES, "sm__cycles_elapsed.max", "gpc__cycles_elapsed.avg", "gpc__cycles_elapsed.max")

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from sassinspect.errors import NoMatchError
 from sassinspect.isa.amd.targets import generation, generations
+from sassinspect.model.arch import Arch
 from sassinspect.model.hardware import Reading, Usage
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Device, Launch
@@ -118,10 +119,8 @@ def usage(launch: Launch) -> Usage:
     return Usage(cycles, tuple(shares), None)
 
 
-def scalar_caveat(launch: Launch) -> str | None:
-    if not any(map(_SCALAR.fullmatch, launch.metrics)):
-        return None
-    return "The SQ_INSTS_VALU_ADD, MUL and FMA counters leave matrix instructions out."
+def scalar_counters(launch: Launch) -> tuple[str, ...]:
+    return tuple(filter(_SCALAR.fullmatch, launch.metrics))
 
 
 def kinds_of(device: Device) -> tuple[str, ...]:
@@ -169,17 +168,19 @@ def explain_metric(name: str, device: Device) -> MetricHelp:
     return MetricHelp(metric, known_counters()[metric].meaning, notes=notes, coverage=coverage)
 
 
-def counted_architectures() -> list[str]:
+def counted_architectures() -> list[Arch]:
     return [arch for arch in matrix_architectures() if generations()[arch].counters]
 
 
-def matrix_architectures() -> list[str]:
+def matrix_architectures() -> list[Arch]:
     """Without the generic targets, and without gfx940 and gfx941, which were MI300's prototypes."""
     having = (arch for arch, each in generations().items() if each.chip.matrix_opcodes)
-    return [arch for arch in having if not arch.endswith("-generic") and arch not in ("gfx940", "gfx941")]
+    return [
+        Arch(arch) for arch in having if not arch.endswith("-generic") and arch not in ("gfx940", "gfx941")
+    ]
 
 
-def profile_command(device: Device, metrics: Sequence[str]) -> str:
+def profile_command(device: Device, metrics: Sequence[str] = ()) -> str:
     """Writes rocprof's input file, and runs it. Each line of the file is one run of the program."""
     if not kinds_of(device):
         return "rocprofv3 --kernel-trace --output-format csv -- ./your_app"

@@ -9,12 +9,12 @@ from itertools import product
 from typing import NamedTuple
 
 from sassinspect.isa.nvidia.arch import sm_number
-from sassinspect.isa.nvidia.chips import Architecture, architecture, architectures
-from sassinspect.isa.nvidia.coverage import Coverage, coverage, parse
 from sassinspect.model.instruction import NUMBER_TYPES, Form
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.operations import Operations
 from sassinspect.phrases import listed
+from sassinspect.profilers.ncu.chips import Architecture, architecture, architectures
+from sassinspect.profilers.ncu.coverage import Coverage, coverage, parse
 
 _PARTITIONS_PER_SM = 4
 _RATE = "sum.per_cycle_elapsed"  # all that the roofline sections keep

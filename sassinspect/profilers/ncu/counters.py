@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sassinspect.isa.nvidia.chips import architecture
-from sassinspect.isa.nvidia.coverage import Coverage, Unit, coverage, parse
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Device, Launch
+from sassinspect.profilers.ncu.chips import architecture
+from sassinspect.profilers.ncu.coverage import Coverage, Unit, coverage, parse
 
 ALL_INSTRUCTIONS = "sm__inst_executed_pipe_tensor.sum"
 SHARE_OF_PEAK = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"

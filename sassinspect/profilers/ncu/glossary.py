@@ -7,12 +7,13 @@ from typing import Any
 
 from sassinspect.errors import NoMatchError
 from sassinspect.isa.nvidia.arch import sm_number
-from sassinspect.isa.nvidia.chips import architecture, architectures, read_table
-from sassinspect.isa.nvidia.counters import counters_of, metrics_for
-from sassinspect.isa.nvidia.coverage import Coverage, MetricName, coverage, parse
+from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device
 from sassinspect.model.metric import MatrixCounter, MetricHelp
 from sassinspect.phrases import listed
+from sassinspect.profilers.ncu.chips import architecture, architectures, read_table
+from sassinspect.profilers.ncu.counters import counters_of, metrics_for
+from sassinspect.profilers.ncu.coverage import Coverage, MetricName, coverage, parse
 
 _MEANINGS = {
     "instructions": "Instructions on a pipe, once for each warp, predicated off or not.",
@@ -36,8 +37,8 @@ def _table() -> dict[str, Any]:
     return read_table("glossary")
 
 
-def matrix_architectures() -> list[str]:
-    return [f"sm_{entry.numbers[0]}" for entry in architectures() if entry.opcodes]
+def matrix_architectures() -> list[Arch]:
+    return [Arch(f"sm_{entry.numbers[0]}") for entry in architectures() if entry.opcodes]
 
 
 def matrix_counters(device: Device) -> list[MatrixCounter]:
@@ -103,7 +104,7 @@ def _tensor(name: str, metric: MetricName, device: Device) -> MetricHelp | None:
     )
 
 
-def _equivalents(wanted: Coverage | None, lacking: list[str]) -> list[str]:
+def _equivalents(wanted: Coverage | None, lacking: list[Arch]) -> list[str]:
     """For a counter of operations: those of the same input types on the GPUs that lack it."""
     if not wanted or not wanted.inputs:
         return []
@@ -142,10 +143,6 @@ def _rollup_notes(metric: MetricName) -> list[str]:
 
 def _successor(formula: str) -> str:
     return re.sub(r"\{(\w+)\}", r"smsp__sass_thread_inst_executed_op_\1_pred_on.sum", formula)
-
-
-def legacy_names() -> list[str]:
-    return list(_table()["legacy"])
 
 
 def _legacy(name: str, device: Device) -> MetricHelp | None:

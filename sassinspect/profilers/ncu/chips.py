@@ -11,6 +11,9 @@ from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.model.hardware import Chip
 from sassinspect.model.launch import Device
 
+#: Each with the first compute capability that has it.
+_COPIES = {"cp.async (__pipeline_memcpy_async)": 80, "TMA": 90}
+
 
 class Architecture(NamedTuple):
     """An entry of chips.toml, which explains the fields."""
@@ -66,4 +69,5 @@ def chip(device: Device) -> Chip | None:
     if entry is None:
         return None
     types, opcodes, slow = map(frozenset, (entry.types, entry.opcodes, entry.slow))
-    return Chip(entry.generation, types, opcodes, entry.rates, slow, entry.slow_note)
+    copies = (name for name, first in _COPIES.items() if entry.numbers[0] >= first)
+    return Chip(entry.generation, types, opcodes, entry.rates, slow, entry.slow_note, tuple(copies))

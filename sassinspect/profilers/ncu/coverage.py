@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from sassinspect.isa.nvidia.chips import Architecture, architectures, read_table
 from sassinspect.model.instruction import Form
+from sassinspect.profilers.ncu.chips import Architecture, architectures, read_table
 
 Unit = Literal["instructions", "cycles", "operations"]
 

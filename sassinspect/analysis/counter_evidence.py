@@ -11,6 +11,7 @@ from sassinspect.model.code import Code
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Launch
+from sassinspect.profilers import profiler
 
 #: What one stray instruction can add to a counter. It was measured at 2 to 4 cycles.
 _MOST_FOR_A_STRAY = {"instructions": 1, "cycles": 4}
@@ -28,8 +29,8 @@ class CounterEvidence(NamedTuple):
         return bool(forms) and all(any(reading.covers(form) for reading in self.silent) for form in forms)
 
 
-def weigh(launch: Launch) -> CounterEvidence:
-    readings = instruction_set(launch.device.arch).readings(launch)
+def counter_evidence(launch: Launch) -> CounterEvidence:
+    readings = profiler(launch.device.arch).readings(launch)
     silent, doubtful = [], []
     for reading in readings:
         if not reading.sees_matrix:
@@ -58,7 +59,7 @@ def rounded_readings(launch: Launch) -> list[Reading]:
     if not launch.rounded:
         return []
     bounds = replace(launch, metrics={name: each.below for name, each in launch.rounded.items()})
-    readings = instruction_set(launch.device.arch).readings(bounds)
+    readings = profiler(launch.device.arch).readings(bounds)
     return [reading._replace(at_least=0.0) for reading in readings if reading.sees_matrix]
 
 
@@ -78,18 +79,18 @@ def _beyond_strays(reading: Reading, launch: Launch) -> bool:
     if not reading.also:
         return True
     codes = launch.whole_codes
-    bounds = [_most_strays(code, reading.also) for code in codes]
+    bounds = [most_strays(code, reading.also) for code in codes]
     if not codes or None in bounds:
         return False
     most = max(bound or 0 for bound in bounds)
     if most == 0:
         return True
-    warps = _warps(launch)
+    warps = warps_of(launch)
     cost = _MOST_FOR_A_STRAY.get(reading.unit)
     return bool(warps and cost and reading.at_least > _DIVERGENCE_MARGIN * most * warps * cost)
 
 
-def _warps(launch: Launch) -> int | None:
+def warps_of(launch: Launch) -> int | None:
     if not launch.blocks or not launch.threads_per_block:
         return None
     return launch.blocks * ceil(
@@ -98,7 +99,7 @@ def _warps(launch: Launch) -> int | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def _most_strays(code: Code, names: frozenset[str]) -> int | None:
+def most_strays(code: Code, names: frozenset[str]) -> int | None:
     isa = instruction_set(code.function.arch)
     if any(isa.most_executions(callee, names) != 0 for callee in code.callees):
         return None  # a callee may be called any number of times

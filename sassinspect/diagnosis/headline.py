@@ -1,0 +1,65 @@
+"""The answer for a whole input."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.model.finding import Fact, fact
+from sassinspect.model.kernel import Verdict
+
+
+def headline(survey: Survey) -> tuple[Fact, ...]:
+    """The answer, and then what qualifies it."""
+    return tuple(_of_profile(survey) if survey.is_profile else _of_code(survey))
+
+
+def _of_code(survey: Survey) -> Iterator[Fact]:
+    kernels = survey.kernels
+    verdicts = Counter(kernel.verdict for kernel in kernels)
+    present, unknown = verdicts[Verdict.PRESENT], verdicts[Verdict.UNKNOWN]
+    scope = fact(
+        "kernels", count=len(kernels), archs=tuple(sorted({each.arch for each in kernels if each.arch}))
+    )
+    if unknown == len(kernels):
+        yield fact("code-cannot-tell", scope=scope)
+        return
+    if present:
+        yield fact("code-has", part=fact("part", count=present, total=len(kernels)), scope=scope)
+        yield fact("profile-shows")
+    else:
+        yield fact("code-has-none", scope=scope, is_certain=not unknown)
+    if unknown:
+        yield fact("some-unknown", count=unknown)
+
+
+def _of_profile(survey: Survey) -> Iterator[Fact]:
+    kernels = survey.kernels
+    launches: Counter[Verdict] = Counter()
+    for kernel in kernels:
+        launches[kernel.verdict] += len(kernel.launches)
+    kinds = {kernel.kind for kernel in kernels}
+    noun = "launch" if kinds == {"kernel"} else "result" if len(kinds) > 1 else f"profiled {kinds.pop()}"
+    devices = tuple(
+        dict.fromkeys(named for each in kernels if (named := tuple(filter(None, each.device[:2]))))
+    )
+    names = len({kernel.name for kernel in kernels}) if noun == "launch" else None
+    scope = fact("launches", count=launches.total(), noun=noun, kernels=names, devices=devices)
+    used, present, idle = launches[Verdict.USED], launches[Verdict.PRESENT], launches[Verdict.IDLE]
+    undecided = present + launches[Verdict.UNKNOWN]
+    part = fact("part", count=used or undecided, total=launches.total())
+    if used:
+        total_ns = sum(kernel.duration_ns or 0 for kernel in kernels)
+        used_ns = sum(kernel.duration_ns or 0 for kernel in kernels if kernel.verdict is Verdict.USED)
+        yield fact(
+            "work", part=part, scope=scope, share=used_ns / total_ns if 0 < used_ns < total_ns else None
+        )
+    else:
+        yield (
+            fact("profile-cannot-tell", part=part, scope=scope) if undecided else fact("no-work", scope=scope)
+        )
+    if idle:
+        yield fact("some-idle", count=idle, noun=noun)
+    if used and undecided:
+        yield fact("some-undecided", count=undecided, noun=noun)
+    elif present:
+        yield fact("some-present", count=present)

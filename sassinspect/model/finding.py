@@ -1,0 +1,62 @@
+"""What the rules find, as data. `render.words` turns it into sentences."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """An instruction."""
+
+    function: str
+    offset: int
+    mnemonic: str = ""  # "LDG.E.128"
+    form: str = ""  # its form's name: "LDG"
+
+    @property
+    def opcode(self) -> str:
+        return self.mnemonic.partition(".")[0]
+
+
+class Measurement(NamedTuple):
+    metric: str
+    value: float
+
+
+class Fact(NamedTuple):
+    """A statement: its kind, which picks the words, and the values that go into them."""
+
+    kind: str
+    values: tuple[tuple[str, Hashable], ...] = ()  # that kernels with the same cause share
+    details: tuple[tuple[str, Hashable], ...] = ()  # one kernel's own numbers and places
+
+    def with_details(self, **details: Hashable) -> "Fact":
+        return self._replace(details=(*self.details, *details.items()))
+
+
+def fact(kind: str, /, **values: Hashable) -> Fact:
+    return Fact(kind, tuple(values.items()))
+
+
+class Stake(NamedTuple):
+    share: float  # of the kernel's time that a finding is about
+    cause: Fact  # in a few words
+    step: Fact | None = None
+
+
+class Finding(NamedTuple):
+    code: str
+    facts: Fact
+    advice: tuple[Fact, ...] = ()
+    evidence: tuple[Location | Measurement, ...] = ()
+    command: str | None = None  # to run next; kept apart from the advice so that it is never wrapped
+    stake: Stake | None = None
+
+    @property
+    def cause(self) -> Hashable:
+        """What it has in common with the same finding on another kernel."""
+        return self.facts.kind, self.facts.values, self.advice
+
+
+def commonest_forms(locations: Iterable[Location], most: int = 3) -> tuple[str, ...]:
+    return tuple(name for name, _ in Counter(each.form for each in locations).most_common(most))

@@ -1,0 +1,1 @@
+"""rocprof: its counters and its command line."""

@@ -1,0 +1,35 @@
+# ruff: noqa: F401
+"""rocprof as a `Profiler`."""
+
+from collections.abc import Collection, Mapping
+
+from sassinspect.isa.amd.targets import generation
+from sassinspect.model.hardware import Chip
+from sassinspect.model.instruction import Awaited, Form
+from sassinspect.model.launch import Device
+from sassinspect.profilers.rocprof.counters import (
+    ALL_INSTRUCTIONS,
+    explain_metric,
+    kinds_of,
+    matrix_architectures,
+    matrix_counters,
+    profile_command,
+    readings,
+    scalar_counters,
+    usage,
+)
+from sassinspect.profilers.rocprof.operations import scalar_operations, tensor_operations
+
+NAME = "rocprof"
+MANGLED_NAMES = "rocprofv3 --mangled-kernels"
+COUNTS_INSTRUCTIONS = False
+STALLS: Mapping[str, Awaited] = {}  # its tables have no samples
+
+
+def chip(device: Device) -> Chip | None:
+    gpu = generation(device.arch)
+    return gpu.chip if gpu else None
+
+
+def metrics_for(device: Device, forms: Collection[Form]) -> list[str]:
+    return [ALL_INSTRUCTIONS] if kinds_of(device) else []

@@ -1,0 +1,35 @@
+"""What is said of a kernel before its findings: the evidence for its verdict, and its matrix loop."""
+
+from sassinspect.analysis.peak import Peak
+from sassinspect.diagnosis.efficiency import Efficiency
+from sassinspect.model.finding import Fact, fact
+from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.render.words import Text, Words
+
+_RARE = 0.25  # executions in a pass
+
+
+def summary(kernel: Kernel, efficiency: Efficiency | None, peak: Peak | None) -> Text:
+    words, facts = Words(kernel), list(filter(None, [_evidence(kernel, peak)]))
+    if not (efficiency and (loop := efficiency.loop)) or efficiency.is_toy:
+        return words.text(*facts)
+    # A producer's few warps run their loads less often than the others multiply.
+    loads = tuple(
+        fact("load", count=max(len(load.locations), round(runs)), opcode=load.opcode, bits=load.bits)
+        for load in loop.feeding.loads
+        if (runs := loop.feeding.per_pass(load.per_matrix)) >= _RARE or load.from_afar
+    )
+    bandwidth = efficiency.bandwidth if efficiency.is_memory_bound else None
+    return words.text(*facts, fact("matrix-loop", loads=loads, bandwidth=bandwidth), loop=loop)
+
+
+def _evidence(kernel: Kernel, peak: Peak | None) -> Fact | None:
+    in_code = {form.name: count for form, count in kernel.code.matrix().items()} if kernel.code else {}
+    if kernel.verdict is Verdict.USED and kernel.executed:
+        return fact("ran", counts=tuple(kernel.executed.items()), peak=peak)
+    if kernel.verdict is Verdict.USED:
+        return fact("counter-shows", metric=kernel.basis, forms=tuple(in_code), peak=peak)
+    if kernel.verdict is Verdict.PRESENT:
+        return fact("in-code", counts=tuple(in_code.items())) if in_code else None
+    by_counter = kernel.launches and kernel.basis in kernel.launches[0].metrics
+    return fact("counter-shows-none", metric=kernel.basis) if by_counter else None
