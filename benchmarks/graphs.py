@@ -16,10 +16,10 @@ from pathlib import Path
 
 import networkx as nx
 
-from sassinspect.analysis.function import heat_of
-from sassinspect.analysis.graph import graphs_of
+from sassinspect.analysis.cfg.graph import graphs_of
+from sassinspect.analysis.function import analysis_of
 from sassinspect.loading import load
-from sassinspect.readers.source import Source
+from sassinspect.readers.io.source import Source
 from sassinspect.render.drawing import Figure, Panel, draw
 
 SIZES = (25_000, 50_000, 100_000, 200_000)
@@ -58,7 +58,7 @@ def time_graphs() -> None:
             (graph,) = graphs_of(load([source]).kernels[0].functions).values()
             loops = len(graph.loops)
             built = time.process_time()
-            draw([Panel(shape, "", [Figure(heat_of(graph))])])
+            draw([Panel(shape, "", [Figure(analysis_of(graph))])])
             drawn = time.process_time()
             nx.immediate_dominators(graph.cfg, 0)  # the first step of the textbook way to find loops
             peer = time.process_time() - drawn

@@ -12,7 +12,7 @@ from pathlib import Path
 from measure import SASSINSPECT, Cost, run, show
 
 from sassinspect.readers.detect import read_path
-from sassinspect.readers.source import Request
+from sassinspect.readers.io.source import Request
 
 
 def decompression(library: Path) -> Cost:

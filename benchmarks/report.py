@@ -11,8 +11,8 @@ from pathlib import Path
 
 from measure import SASSINSPECT, run, show
 
-from sassinspect.readers.inputs import open_source, unpacked
-from sassinspect.readers.source import Request
+from sassinspect.readers.io.inputs import open_source, unpacked
+from sassinspect.readers.io.source import Request
 
 _FLOOR = "import click, numpy, google.protobuf.descriptor_pb2, sys; open(sys.argv[1], 'rb').read()"
 #: What one would write to count each launch's matrix instructions with NVIDIA's module.

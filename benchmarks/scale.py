@@ -14,7 +14,7 @@ from pathlib import Path
 
 from measure import SASSINSPECT, run, show
 
-from sassinspect.readers.report import MAGIC, schema
+from sassinspect.readers.ncu.report import MAGIC, schema
 
 CORPORA = Path(__file__).parent.parent / "corpora"
 

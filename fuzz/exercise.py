@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from unittest import mock
 
-from sassinspect.analysis.flops import flops_of
-from sassinspect.analysis.graph import Graph, graphs_of
+from sassinspect.analysis.cfg.graph import Graph, graphs_of
+from sassinspect.analysis.flops.totals import flops_of
 from sassinspect.cli import cli
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import InputError, NoMatchError, ToolError
 from sassinspect.loading import load
-from sassinspect.readers.source import Source
+from sassinspect.readers.io.source import Source
 
 NAME = "standard input"
 _MOST_KERNELS = 4

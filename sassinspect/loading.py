@@ -7,7 +7,7 @@ from sassinspect.diagnosis.survey import Survey, survey
 from sassinspect.match.selection import Selection
 from sassinspect.model.program import Program
 from sassinspect.readers.detect import read_path, read_source
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.io.source import Request, Source
 
 
 def load(
@@ -29,7 +29,7 @@ def load(
         programs = with_passes_joined(programs, request.warnings)
     binaries: list[Program] = []
     if code:
-        from sassinspect.readers.join import may_be_launched, with_code
+        from sassinspect.match.join import may_be_launched, with_code
 
         binaries = _read(code, replace(request, wants_kernel=may_be_launched(programs)))
         if not any(program.launches for program in programs):

@@ -17,7 +17,7 @@ from census_probe import OTHER, Key, explore, is_matrix, is_reserved
 from numpy.typing import NDArray
 
 from sassinspect.isa.nvidia.arch import sm_number
-from sassinspect.isa.nvidia.census_table import ASK, FOLDER
+from sassinspect.isa.nvidia.census.table import ASK, FOLDER
 from sassinspect.isa.nvidia.forms import UNKNOWN
 
 ARCHITECTURES = (

@@ -5,11 +5,11 @@ from functools import cache
 
 import pytest
 
-from sassinspect.analysis.graph import graphs_of
+from sassinspect.analysis.cfg.graph import graphs_of
 from sassinspect.errors import ToolError
 from sassinspect.isa.amd import objdump
 from sassinspect.loading import load
-from sassinspect.readers.source import Source
+from sassinspect.readers.io.source import Source
 from tests.paths import CORPORA
 
 AMD = CORPORA / "amd"

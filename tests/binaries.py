@@ -8,8 +8,8 @@ import lz4.block
 import zstandard
 
 from sassinspect.model.arch import Arch
-from sassinspect.readers import binary
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.binary import binary
+from sassinspect.readers.io.source import Request, Source
 from tests.paths import CORPORA
 
 PTX, CUBIN = 1, 2

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from sassinspect.analysis.function import heat_of
-from sassinspect.analysis.graph import graphs_of
+from sassinspect.analysis.cfg.graph import graphs_of
+from sassinspect.analysis.function import analysis_of
 from sassinspect.model.code import Body, Function
 from sassinspect.model.launch import InstructionCounts
 
 
-def heat_from(texts, name="kernel", sources=None, **columns):
+def analysis_from(texts, name="kernel", sources=None, **columns):
     """Instructions lie 0x10 apart. `columns` are `executed`, `threads` and `samples`."""
     body = Body(texts=[(16 * at, text) for at, text in enumerate(texts)], source_lines=lambda: sources or {})
     function = Function(name, "sm_90", None, lambda: body)
     counts = InstructionCounts(**{key: np.array(values) for key, values in columns.items()})
-    return heat_of(graphs_of([function])[function], counts)
+    return analysis_of(graphs_of([function])[function], counts)
 
 
 def nest(depth):

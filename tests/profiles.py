@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassinspect.diagnosis.explanation import explain
+from sassinspect.diagnosis.explain import explain
 from sassinspect.diagnosis.survey import survey
 from sassinspect.loading import load
 from sassinspect.match.selection import Selection
 from sassinspect.model.launch import Detail, Device, InstructionCounts, Launch
 from sassinspect.model.program import Program
-from sassinspect.readers.source import Source
+from sassinspect.readers.io.source import Source
 from sassinspect.render.words import Words
 
 H100 = Device("NVIDIA H100", "sm_90", 132)

@@ -2,7 +2,7 @@
 
 import struct
 
-from sassinspect.readers.report.framing import Frames
+from sassinspect.readers.ncu.report.framing import Frames
 from tests.paths import CORPORA
 
 

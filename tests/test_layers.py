@@ -19,7 +19,8 @@ LAYERS = [
     "analysis",
     "diagnosis",
     "loading",
-    "compare",
+    "check",
+    "diff",
     "live",
     "render",
     "api",
@@ -49,7 +50,7 @@ def test_imports_point_down():
 
 
 def test_only_the_edges_know_a_vendor():
-    neutral = ("model", "analysis", "diagnosis", "compare", "render", "api")
+    neutral = ("model", "analysis", "diagnosis", "check", "diff", "render", "api")
     leaks = [
         (path.name, name)
         for path, layer, name in imports()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sassinspect.model.arch import Arch
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.io.source import Request, Source
 from tests.paths import CORPORA
 
 LISTINGS = CORPORA / "listings"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from sassinspect.analysis.counts import NO_COUNTS, add_counts, counts_of
-from sassinspect.analysis.function import Heat, heat_of
-from sassinspect.analysis.graph import Graph, graphs_of
+from sassinspect.analysis.cfg.graph import Graph, graphs_of
+from sassinspect.analysis.function import FunctionAnalysis, analysis_of
+from sassinspect.analysis.profile.counts import NO_COUNTS, add_counts, counts_of
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Instruction
 from sassinspect.model.kernel import Kernel
@@ -16,8 +16,8 @@ from sassinspect.model.launch import Launch
 
 class Annotated(NamedTuple):
     own: Graph  # of the instructions as they were given
-    heat: Heat  # of the profile's copy of the code, or else of `own`
-    positions: Sequence[int]  # of each of the given instructions in `heat.graph`
+    analysis: FunctionAnalysis  # of the profile's copy of the code, or else of `own`
+    positions: Sequence[int]  # of each of the given instructions in `analysis.graph`
     launches: tuple[Launch, ...] = ()  # that ran this code
     differs: bool = False  # the profile has the name, but with other code
 
@@ -42,8 +42,8 @@ def _annotated(own: Graph, copies: dict[Function, list[Launch]], graphs: dict[Fu
             launches = sorted((launch for copy in same for launch in copies[copy]), key=lambda each: each.id)
             measured = counts_of(launches)
             counts = reduce(add_counts, (measured.get(copy, NO_COUNTS) for copy in same))
-            return Annotated(own, heat_of(graphs[function], counts), positions, tuple(launches))
-    return Annotated(own, heat_of(own), range(len(own.instructions)), differs=bool(copies))
+            return Annotated(own, analysis_of(graphs[function], counts), positions, tuple(launches))
+    return Annotated(own, analysis_of(own), range(len(own.instructions)), differs=bool(copies))
 
 
 def positions_in(graph: Graph, instructions: Sequence[Instruction]) -> list[int] | None:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sassinspect.analysis.constants import KnownBits
-from sassinspect.analysis.counts import NO_COUNTS, counts_of
-from sassinspect.analysis.deciders import skipping_branches
-from sassinspect.analysis.edges import Edge, edge_counts
-from sassinspect.analysis.graph import Block, Graph
-from sassinspect.analysis.heat import LEVELS, Basis, Scale, Summary, combined, known_sum, scale_of
-from sassinspect.analysis.loops import Loop
-from sassinspect.analysis.values import Values
+from sassinspect.analysis.cfg.branches import skipping_branches
+from sassinspect.analysis.cfg.graph import Block, Graph
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.dataflow.constants import KnownBits
+from sassinspect.analysis.dataflow.values import Values
+from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
+from sassinspect.analysis.profile.edges import Edge, edge_counts
+from sassinspect.analysis.profile.heat import LEVELS, Basis, Scale, Summary, combined, known_sum, scale_of
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Class, Matrix
@@ -25,7 +25,7 @@ _WORK = {Class.TENSOR, Class.FP16, Class.FP32, Class.FP64, Class.INT8_DOT}
 
 
 @dataclass(frozen=True, eq=False)
-class Heat:
+class FunctionAnalysis:
     """Each fact is worked out when it is first asked for. Positions index `graph.instructions`."""
 
     graph: Graph
@@ -182,42 +182,42 @@ def _share(part: int | None, whole: int | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def heat_of(graph: Graph, counts: InstructionCounts = NO_COUNTS) -> Heat:
+def analysis_of(graph: Graph, counts: InstructionCounts = NO_COUNTS) -> FunctionAnalysis:
     """The analysis of a function on its own."""
-    return Heat(graph, counts, scale_of([counts]))
+    return FunctionAnalysis(graph, counts, scale_of([counts]))
 
 
-def kernel_heat(kernel: Kernel, graphs: Mapping[Function, Graph]) -> list[Heat]:
+def analyses_of(kernel: Kernel, graphs: Mapping[Function, Graph]) -> list[FunctionAnalysis]:
     """The analyses of the kernel's function and then of each callee, on one scale."""
     measured = counts_of(kernel.launches)
     counts = {function: measured.get(function, NO_COUNTS) for function in kernel.functions}
     scale = scale_of(counts.values())
-    return [Heat(graphs[function], own, scale) for function, own in counts.items()]
+    return [FunctionAnalysis(graphs[function], own, scale) for function, own in counts.items()]
 
 
-def hottest_loop(heats: Iterable[Heat]) -> tuple[Heat, Loop] | None:
+def hottest_loop(analyses: Iterable[FunctionAnalysis]) -> tuple[FunctionAnalysis, Loop] | None:
     """The loop whose own blocks are hottest. Neither a wait nor a loop that never ran is one."""
     candidates = (
-        (heat, loop)
-        for heat in heats
-        for loop in heat.graph.loops
-        if loop not in heat.waits and not heat.loops[loop].dead
+        (analysis, loop)
+        for analysis in analyses
+        for loop in analysis.graph.loops
+        if loop not in analysis.waits and not analysis.loops[loop].dead
     )
     return max(candidates, key=lambda found: _rank(found[0], found[0].own(found[1])), default=None)
 
 
-def hottest_block(heats: Iterable[Heat]) -> tuple[Heat, Block] | None:
+def hottest_block(analyses: Iterable[FunctionAnalysis]) -> tuple[FunctionAnalysis, Block] | None:
     """The hottest block outside the waits."""
     candidates = (
-        (heat, block)
-        for heat in heats
-        for block in heat.graph.blocks.values()
-        if not block.padding and heat.graph.loop_at(block.first) not in heat.waits
+        (analysis, block)
+        for analysis in analyses
+        for block in analysis.graph.blocks.values()
+        if not block.padding and analysis.graph.loop_at(block.first) not in analysis.waits
     )
     return max(candidates, key=lambda found: _rank(found[0], found[0].blocks[found[1].first]), default=None)
 
 
-def _rank(heat: Heat, summary: Summary) -> tuple[float, ...]:
+def _rank(analysis: FunctionAnalysis, summary: Summary) -> tuple[float, ...]:
     """Without measurements, the best guess has matrix instructions, then is deepest, then longest."""
-    measured = heat.share(summary) or 0, summary.executed or 0
+    measured = analysis.share(summary) or 0, summary.executed or 0
     return *measured, bool(summary.matrix), summary.depth, summary.instructions

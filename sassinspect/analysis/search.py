@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from sassinspect.analysis.counts import NO_COUNTS, counts_of
+from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
 from sassinspect.batches import batches
 from sassinspect.isa import instruction_set
 from sassinspect.match.patterns import Matcher
@@ -15,7 +15,7 @@ from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel
 
 if TYPE_CHECKING:
-    from sassinspect.analysis.function import Heat
+    from sassinspect.analysis.function import FunctionAnalysis
 
 Progress = Callable[[str, int, int], None]
 
@@ -24,10 +24,10 @@ _BATCH_INSTRUCTIONS = 150_000
 
 def search(
     kernels: Sequence[Kernel], matcher: Matcher, executed: bool, progress: Progress
-) -> Iterator[tuple[Kernel, Heat, list[int]]]:
+) -> Iterator[tuple[Kernel, FunctionAnalysis, list[int]]]:
     """Each function with a match, and the positions. Functions are decoded a batch at a time, then let go."""
-    from sassinspect.analysis.function import heat_of
-    from sassinspect.analysis.graph import graphs_of
+    from sassinspect.analysis.cfg.graph import graphs_of
+    from sassinspect.analysis.function import analysis_of
 
     wanted = {kernel: own for kernel in kernels if (own := _candidates(kernel, matcher))}
     done = 0
@@ -36,12 +36,14 @@ def search(
         done += len(batch)
         graphs = graphs_of(function for kernel in batch for function in wanted[kernel])
         for kernel, function in ((each, function) for each in batch for function in wanted[each]):
-            heat = heat_of(graphs[function], counts_of(kernel.launches).get(function, NO_COUNTS))
-            positions = [at for at, each in enumerate(heat.graph.instructions) if matcher.matches(each)]
+            analysis = analysis_of(graphs[function], counts_of(kernel.launches).get(function, NO_COUNTS))
+            positions = [at for at, each in enumerate(analysis.graph.instructions) if matcher.matches(each)]
             if executed:
-                positions = [at for at in positions if heat.counts.executed is not None and heat.ran(at)]
+                positions = [
+                    at for at in positions if analysis.counts.executed is not None and analysis.ran(at)
+                ]
             if positions:
-                yield kernel, heat, positions
+                yield kernel, analysis, positions
 
 
 def count(kernels: Sequence[Kernel], matcher: Matcher, executed: bool, progress: Progress) -> Counter[Kernel]:

@@ -29,10 +29,10 @@ def assert_kernels(
     UndecidedError, and a selection without kernels NoMatchError.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    from sassinspect.compare.check import MOST_EXPLAINED, Status, check, findings_for
-    from sassinspect.compare.rules import Rules
+    from sassinspect.check.outcomes import MOST_EXPLAINED, Status, check, findings_for
+    from sassinspect.check.rules import Rules
     from sassinspect.match.patterns import mnemonic_matcher
-    from sassinspect.render.check import kernel_lines, summary
+    from sassinspect.render.text.check import kernel_lines, summary
 
     required, forbidden = (
         tuple(map(mnemonic_matcher, [texts] if isinstance(texts, str) else texts))

@@ -10,7 +10,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal
 
-from sassinspect.analysis.counts import NO_COUNTS, counts_of
+from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
 from sassinspect.api.records import Explanation, Finding, Flops, Instruction, Loop
 from sassinspect.batches import batches
 from sassinspect.diagnosis.survey import Survey
@@ -19,12 +19,12 @@ from sassinspect.match.selection import Selection, compiled
 from sassinspect.model import launch as results
 from sassinspect.model.finding import Location, Measurement
 from sassinspect.phrases import listed
-from sassinspect.render.terminal import Terminal
+from sassinspect.render.text.terminal import Terminal
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sassinspect.analysis.graph import Graph
+    from sassinspect.analysis.cfg.graph import Graph
     from sassinspect.model.code import Function
 
 #: The disassembler takes as long to start as to decode this many, so neighbours come almost free.
@@ -79,7 +79,7 @@ class Program:
 
     def _decoded(self, number: int) -> list[Graph]:
         """The graphs of one kernel. Those after it are decoded too, since callers tend to walk on."""
-        from sassinspect.analysis.graph import graphs_of
+        from sassinspect.analysis.cfg.graph import graphs_of
 
         kernels = self._survey.kernels
         entry = kernels[number]
@@ -248,7 +248,7 @@ def _instructions(graph: Graph, counts: results.InstructionCounts) -> tuple[Inst
 
 
 def _flops(launches: Sequence[results.Launch]) -> Flops:
-    from sassinspect.analysis.flops import flops_of, sum_of
+    from sassinspect.analysis.flops.totals import flops_of, sum_of
 
     parts = [flops_of(launch) for launch in launches]
     tensor, scalar = sum_of(part.tensor for part in parts), sum_of(part.scalar for part in parts)
@@ -261,8 +261,8 @@ def _flops(launches: Sequence[results.Launch]) -> Flops:
 
 
 def _explanation(survey: Survey) -> Explanation:
-    from sassinspect.diagnosis.explanation import explain
-    from sassinspect.render.explain import explanation_lines, headline_text
+    from sassinspect.diagnosis.explain import explain
+    from sassinspect.render.text.explain import explanation_lines, headline_text
     from sassinspect.render.words import Words
 
     explained = explain(survey)

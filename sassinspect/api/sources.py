@@ -9,7 +9,7 @@ from sassinspect.api.program import Program
 from sassinspect.errors import InputError
 from sassinspect.match.selection import Selection, compiled
 from sassinspect.model.arch import Arch
-from sassinspect.readers.source import Source
+from sassinspect.readers.io.source import Source
 
 #: The stages of Triton's compilers that hold machine code, best first.
 _MACHINE_CODE = ("cubin", "hsaco", "amdgcn")

@@ -70,7 +70,7 @@ class _Commands(click.Group):
 
 
 def _fail(message: str) -> NoReturn:
-    from sassinspect.render.terminal import printable
+    from sassinspect.render.text.terminal import printable
 
     click.echo(f"sassinspect: {printable(message)}", err=True)
     sys.exit(FAILED)

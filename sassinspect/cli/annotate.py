@@ -17,7 +17,7 @@ from sassinspect.phrases import counted, listed
 
 if TYPE_CHECKING:
     from sassinspect.analysis.annotation import Annotated
-    from sassinspect.readers.dot_graph import DotFunction
+    from sassinspect.readers.listing.dot_graph import DotFunction
 
 
 @click.command("annotate")
@@ -37,9 +37,9 @@ def command(graph: str | None, report: str | None, inputs: Inputs, output: Outpu
       sassinspect annotate kernels.dot --report report.ncu-rep --launch 14 -o kernel.png
     """
     from sassinspect.analysis.annotation import annotate
-    from sassinspect.readers.dot_graph import read_graph
-    from sassinspect.readers.source import Request
-    from sassinspect.render.graph_json import given_graph_json
+    from sassinspect.readers.io.source import Request
+    from sassinspect.readers.listing.dot_graph import read_graph
+    from sassinspect.render.json.graph import given_graph_json
 
     if graph is None and sys.stdin.isatty():
         raise click.UsageError("give a GRAPH, or pipe one in from `nvdisasm -cfg`")
@@ -95,7 +95,7 @@ def _gaps(functions: Sequence[Annotated], report: str) -> list[str]:
 
     causes: dict[str, list[str]] = {}
     for found in functions:
-        if found.heat.counts.executed is not None:
+        if found.analysis.counts.executed is not None:
             continue
         if found.launches:
             cause = "it has no per-instruction counts (profile with --section SourceCounters)"
@@ -119,5 +119,5 @@ def _subject(given: DotFunction, found: Annotated, number: int) -> Subject:
         facts.insert(0, f"launch{'es' if len(ids) > 1 else ''} {listed(ids, 2)}")
     if not outline.offsets_known:
         facts.append("no offsets given (see nvdisasm -poff)")
-    figure = Figure(found.heat, outline, id_prefix(number))
+    figure = Figure(found.analysis, outline, id_prefix(number))
     return Subject(function_name(given.function.name), None, facts, [figure])

@@ -30,11 +30,11 @@ def command(file: str, inputs: Inputs, top: int | None, output: Output, nodes: i
       sassinspect cfg report.ncu-rep -k gemm
       sassinspect cfg report.ncu-rep --launch 14 -o kernel.svg
     """
-    from sassinspect.analysis.function import kernel_heat
-    from sassinspect.analysis.graph import graphs_of
+    from sassinspect.analysis.cfg.graph import graphs_of
+    from sassinspect.analysis.function import analyses_of
     from sassinspect.render.captions import kernel_facts
     from sassinspect.render.drawing import Figure
-    from sassinspect.render.graph_json import graph_json
+    from sassinspect.render.json.graph import graph_json
 
     output.check([file, *inputs.code])
     survey = inputs.load([file])
@@ -43,9 +43,9 @@ def command(file: str, inputs: Inputs, top: int | None, output: Output, nodes: i
     graphs = graphs_of(function for kernel in kernels for function in kernel.functions)
     if output.format == "json":
         functions = (
-            graph_json(kernel, heat.graph, heat.counts)
+            graph_json(kernel, analysis.graph, analysis.counts)
             for kernel in kernels
-            for heat in kernel_heat(kernel, graphs)
+            for analysis in analyses_of(kernel, graphs)
         )
         output.write_json(functions, survey.warnings, read)
         return
@@ -53,7 +53,9 @@ def command(file: str, inputs: Inputs, top: int | None, output: Output, nodes: i
     def subjects() -> Iterator[Subject]:
         numbers = count()
         for kernel in kernels:
-            figures = [Figure(heat, prefix=id_prefix(next(numbers))) for heat in kernel_heat(kernel, graphs)]
+            figures = [
+                Figure(analysis, prefix=id_prefix(next(numbers))) for analysis in analyses_of(kernel, graphs)
+            ]
             yield Subject(survey.names[kernel.name], kernel.verdict, kernel_facts(kernel), figures)
 
     output.write(subjects(), read, nodes)

@@ -14,7 +14,7 @@ from sassinspect.cli.progress import progress_line
 from sassinspect.model.instruction import Class
 
 if TYPE_CHECKING:
-    from sassinspect.compare.rules import Rules
+    from sassinspect.check.rules import Rules
 
 
 @click.command("check", epilog=f"The classes are {', '.join(Class)}.")
@@ -57,12 +57,13 @@ def command(
       sassinspect check libmodel.so -k gemm --require tensor --no-spills
       sassinspect check report.ncu-rep --require 'HGMMA.*BF16' --executed
     """
-    from sassinspect.compare.check import MOST_EXPLAINED, Status, check, findings_for
-    from sassinspect.compare.rules import Rules
+    from sassinspect.check.outcomes import MOST_EXPLAINED, Status, check, findings_for
+    from sassinspect.check.rules import Rules
     from sassinspect.match.patterns import mnemonic_matcher
-    from sassinspect.render.check import check_json, check_lines
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.check import check_json
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.text.check import check_lines
+    from sassinspect.render.text.terminal import Terminal
 
     if not (require or forbid or in_loop or executed or no_spills or max_registers):
         rule_sets = _from_file(config)
@@ -88,7 +89,7 @@ def command(
 
 
 def _from_file(config: Path | None) -> list[Rules]:
-    from sassinspect.compare.rules import configured, nearest_pyproject
+    from sassinspect.check.rules import configured, nearest_pyproject
 
     path = config or nearest_pyproject(Path.cwd())
     if path is None:

@@ -31,9 +31,10 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
     from sassinspect.analysis.counter_guide import guide_for_arch, guides_for_kernels
     from sassinspect.model.launch import Device
     from sassinspect.profilers import profiler, profiler_of_metric, profilers
-    from sassinspect.render import counters
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.counters import guide_json, metric_json
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.text import counters
+    from sassinspect.render.text.terminal import Terminal
 
     terminal = Terminal()
     if names := _metric_names(subjects):
@@ -41,7 +42,7 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
         vendors = [profiler(inputs.arch) if inputs.arch else profiler_of_metric(n) for n in names]
         explained = [tool.explain_metric(name, device) for tool, name in zip(vendors, names, strict=True)]
         if as_json:
-            write_document({"metrics": map(counters.metric_json, explained)}, [])
+            write_document({"metrics": map(metric_json, explained)}, [])
         else:
             terminal.write(counters.metric_lines(explained, terminal))
         return
@@ -54,7 +55,7 @@ def command(subjects: tuple[str, ...], inputs: Inputs, as_json: bool) -> None:
         everything = (arch for tool in profilers() for arch in tool.matrix_architectures())
         guides = [guide_for_arch(arch) for arch in ([inputs.arch] if inputs.arch else everything)]
     if as_json:
-        write_document({"gpus": map(counters.guide_json, guides)}, warnings)
+        write_document({"gpus": map(guide_json, guides)}, warnings)
     elif subjects or inputs.arch:
         terminal.write(counters.guide_lines(guides, terminal))
     else:

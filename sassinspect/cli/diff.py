@@ -62,12 +62,13 @@ def command(
         raise click.UsageError("give --json or --markdown, not both")
     if old == new == "-":
         raise click.UsageError("only one of OLD and NEW can be standard input")
-    from sassinspect.compare.diff import compare, with_instructions
     from sassinspect.diagnosis.survey import DEFAULT_TOP, MANY_KERNELS
-    from sassinspect.render.diff import diff_json, diff_lines
-    from sassinspect.render.diff_markdown import diff_markdown
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.diff.comparison import compare, with_instructions
+    from sassinspect.render.json.diff import diff_json
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.text.diff import diff_lines
+    from sassinspect.render.text.diff_markdown import diff_markdown
+    from sassinspect.render.text.terminal import Terminal
 
     before, after = _load(inputs, old, new)
     warnings = [*before.warnings, *after.warnings]

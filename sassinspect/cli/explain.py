@@ -29,11 +29,11 @@ def command(files: tuple[str, ...], inputs: Inputs, top: int | None, as_json: bo
 
 
 def print_explanation(survey: Survey, top: int | None = None, *, as_json: bool = False) -> None:
-    from sassinspect.diagnosis.explanation import explain
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.explain import explanation_lines
-    from sassinspect.render.explain_json import explanation_json
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.diagnosis.explain import explain
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.json.explain import explanation_json
+    from sassinspect.render.text.explain import explanation_lines
+    from sassinspect.render.text.terminal import Terminal
 
     explanation = explain(survey, top)
     for warning in explanation.warnings:

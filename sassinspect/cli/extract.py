@@ -44,8 +44,8 @@ def command(file: str, folder: Path, sass: bool, inputs: Inputs, as_json: bool) 
       sassinspect extract libcublas.so.13 --arch sm_90 -k trsm --sass -o listings
     """
     from sassinspect.render import extraction
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.terminal import printable
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.text.terminal import printable
 
     survey = inputs.load([file])
     name = survey.programs[0].file if file == "-" else file

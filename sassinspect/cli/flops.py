@@ -29,12 +29,18 @@ def command(
       sassinspect flops report.ncu-rep
       sassinspect flops report.ncu-rep -k gemm --expect 4096x4096x1000
     """
-    from sassinspect.analysis.flops import flops_of
-    from sassinspect.analysis.padding import padding_of, parse_need
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.flops import Measured, code_lines, flops_lines, in_launch_order, padding_lines
-    from sassinspect.render.flops_json import flops_json
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.analysis.flops.totals import flops_of
+    from sassinspect.analysis.flops.useful import padding_of, parse_need
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.json.flops import flops_json
+    from sassinspect.render.text.flops import (
+        Measured,
+        code_lines,
+        flops_lines,
+        in_launch_order,
+        padding_lines,
+    )
+    from sassinspect.render.text.terminal import Terminal
 
     need = None if expect is None else parse_need(expect)
     if expect is not None and need is None:

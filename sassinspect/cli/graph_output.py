@@ -15,9 +15,9 @@ from sassinspect.cli.options import Command, json_option
 
 if TYPE_CHECKING:
     from sassinspect.model.kernel import Verdict
-    from sassinspect.render.documents import Json
     from sassinspect.render.drawing import Figure
-    from sassinspect.render.terminal import Line, Terminal
+    from sassinspect.render.json.documents import Json
+    from sassinspect.render.text.terminal import Line, Terminal
 
 _FORMATS = ("text", "json", "dot", "svg", "png")
 _SUFFIXES = {f".{name}": name for name in _FORMATS[1:]} | {".gv": "dot", ".txt": "text"}
@@ -49,7 +49,7 @@ class Output:
             check_target(self.path, inputs)
 
     def write_json(self, functions: Iterator[Json], warnings: Sequence[str], inputs: Sequence[str]) -> None:
-        from sassinspect.render.documents import document, write_document
+        from sassinspect.render.json.documents import document, write_document
 
         if self.path:
             self._write("".join(document({"functions": functions}, warnings)).encode(), inputs)
@@ -64,7 +64,7 @@ class Output:
             return
         import io
 
-        from sassinspect.render.terminal import Terminal
+        from sassinspect.render.text.terminal import Terminal
 
         if self.path:
             terminal = Terminal(io.StringIO())
@@ -95,14 +95,14 @@ class Output:
 
 
 def _trees(subjects: Iterator[Subject], terminal: Terminal) -> Iterator[Line]:
-    from sassinspect.render.headings import heading_lines
-    from sassinspect.render.loop_tree import tree_lines
+    from sassinspect.render.text.headings import heading_lines
+    from sassinspect.render.text.loop_tree import tree_lines
 
     for number, (name, verdict, facts, figures) in enumerate(subjects):
-        heats = [figure.heat for figure in figures]
+        analyses = [figure.analysis for figure in figures]
         yield from [[]] if number else ()
-        yield from heading_lines(name, verdict, facts, heats[0].scale, terminal)
-        yield from tree_lines(heats, terminal)
+        yield from heading_lines(name, verdict, facts, analyses[0].scale, terminal)
+        yield from tree_lines(analyses, terminal)
 
 
 def id_prefix(number: int) -> str:

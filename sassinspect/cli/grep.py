@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from sassinspect.diagnosis.survey import Survey
     from sassinspect.match.patterns import Matcher
     from sassinspect.model.kernel import Kernel
-    from sassinspect.render.grep import Context
+    from sassinspect.render.text.grep import Context
 
 _LINES = click.IntRange(0)
 
@@ -90,7 +90,7 @@ def command(
       sassinspect grep --tensor -c libcublas.so.13
     """
     from sassinspect.match.patterns import line_matcher
-    from sassinspect.render.grep import Context
+    from sassinspect.render.text.grep import Context
 
     wanted = frozenset(map(Class, classes)) | ({Class.TENSOR} if tensor else frozenset())
     if not patterns and not wanted:
@@ -146,9 +146,9 @@ def _print_counts(
     as_json: bool,
 ) -> bool:
     from sassinspect.analysis.search import count
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.grep import entry_json
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.json.grep import entry_json
+    from sassinspect.render.text.terminal import Terminal
 
     with progress_line() as progress:
         totals = count(kernels, matcher, executed, progress)
@@ -173,9 +173,10 @@ def _print_matches(
     as_json: bool,
 ) -> bool:
     from sassinspect.analysis.search import search
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.grep import match_lines, matches_json
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.json.grep import matches_json
+    from sassinspect.render.text.grep import match_lines
+    from sassinspect.render.text.terminal import Terminal
 
     terminal = Terminal()
     with progress_line() as progress:
@@ -185,16 +186,16 @@ def _print_matches(
         if as_json:
             matches = (
                 match
-                for kernel, heat, positions in everything
-                for match in matches_json(kernel, heat, positions, survey.names[kernel.name], context)
+                for kernel, analysis, positions in everything
+                for match in matches_json(kernel, analysis, positions, survey.names[kernel.name], context)
             )
             write_document({"matches": matches}, survey.warnings)
             return first is not None
         names = _labels(survey, kernels) if first else {}
         headed = terminal.width is not None
-        for number, (kernel, heat, positions) in enumerate(everything):
+        for number, (kernel, analysis, positions) in enumerate(everything):
             progress("", 0, 0)
             gap = [[""]] if headed else [["--"]] if any(context) else []
-            lines = match_lines(kernel, heat, positions, names[kernel], matcher, context, headed=headed)
+            lines = match_lines(kernel, analysis, positions, names[kernel], matcher, context, headed=headed)
             terminal.write(chain(gap if number else [], lines))
     return first is not None

@@ -51,10 +51,10 @@ def command(
     """
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
-    from sassinspect.render.documents import kernel_json, write_document
-    from sassinspect.render.kernels import kernel_lines, kernel_rows
-    from sassinspect.render.spreadsheet import write_csv
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.documents import kernel_json, write_document
+    from sassinspect.render.text.kernels import kernel_lines, kernel_rows
+    from sassinspect.render.text.spreadsheet import write_csv
+    from sassinspect.render.text.terminal import Terminal
 
     survey = inputs.load(files)
     kernels = [kernel for kernel in survey.kernels if not tensor or kernel.has_matrix]

@@ -16,7 +16,7 @@ from sassinspect.errors import InputError
 from sassinspect.match.selection import Selection, compiled
 from sassinspect.model.arch import Arch
 from sassinspect.phrases import counted
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 if TYPE_CHECKING:
     from sassinspect.diagnosis.survey import Survey

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import click
 
-from sassinspect.render.terminal import Line, Terminal
+from sassinspect.render.text.terminal import Line, Terminal
 
 _LINES_AT_ONCE = 256
 

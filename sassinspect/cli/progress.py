@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 _QUIET_SECONDS = 0.7
 _INTERVAL_SECONDS = 0.1

@@ -11,7 +11,7 @@ from sassinspect.cli.options import Inputs, json_option, print_warnings, warn
 from sassinspect.errors import InputError, ToolError
 from sassinspect.model.arch import Arch
 from sassinspect.profilers import profiler
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 _PASSED_ON = "sassinspect.record"
 

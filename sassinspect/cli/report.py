@@ -22,7 +22,7 @@ def command(files: tuple[str, ...], output: str, inputs: Inputs, top: int | None
     Example:
       sassinspect report report.ncu-rep -o report.html
     """
-    from sassinspect.diagnosis.explanation import explain
+    from sassinspect.diagnosis.explain import explain
     from sassinspect.output import check_target, write_file
     from sassinspect.render.page import page
 

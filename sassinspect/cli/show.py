@@ -18,9 +18,9 @@ from sassinspect.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from sassinspect.analysis.function import Heat
-    from sassinspect.analysis.graph import Block
-    from sassinspect.render.terminal import Line
+    from sassinspect.analysis.cfg.graph import Block
+    from sassinspect.analysis.function import FunctionAnalysis
+    from sassinspect.render.text.terminal import Line
 
 
 @click.command("show")
@@ -45,14 +45,15 @@ def command(
       sassinspect show report.ncu-rep -k gemm --hot
       sassinspect show kernels.cubin -k softmax
     """
-    from sassinspect.analysis.function import kernel_heat
-    from sassinspect.analysis.graph import graphs_of
+    from sassinspect.analysis.cfg.graph import graphs_of
+    from sassinspect.analysis.function import analyses_of
     from sassinspect.cli.pager import page
     from sassinspect.render import captions
-    from sassinspect.render.annotated import listing_json, listing_lines
-    from sassinspect.render.documents import write_document
-    from sassinspect.render.headings import heading_lines
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.json.documents import write_document
+    from sassinspect.render.json.listing import listing_json
+    from sassinspect.render.text.headings import heading_lines
+    from sassinspect.render.text.listing import listing_lines
+    from sassinspect.render.text.terminal import Terminal
 
     survey = inputs.load([file])
     kernels = kernels_with_code(survey, top)
@@ -64,9 +65,9 @@ def command(
         )
     if as_json:
         functions = (
-            listing_json(kernel, heat, blocks, control=control)
+            listing_json(kernel, analysis, blocks, control=control)
             for kernel in kernels
-            for heat, blocks in _parts(kernel_heat(kernel, graphs), hot)[1]
+            for analysis, blocks in _parts(analyses_of(kernel, graphs), hot)[1]
         )
         write_document({"functions": functions}, survey.warnings)
         return
@@ -74,20 +75,20 @@ def command(
 
     def lines() -> Iterator[Line]:
         for number, kernel in enumerate(kernels):
-            heats = kernel_heat(kernel, graphs)
-            remark, parts = _parts(heats, hot)
+            analyses = analyses_of(kernel, graphs)
+            remark, parts = _parts(analyses, hot)
             facts = [*captions.kernel_facts(kernel), *filter(None, [remark])]
             yield from [[]] if number else ()
             yield from heading_lines(
-                survey.names[kernel.name], kernel.verdict, facts, heats[0].scale, terminal
+                survey.names[kernel.name], kernel.verdict, facts, analyses[0].scale, terminal
             )
-            for heat, blocks in parts:
-                if heat is not heats[0]:
+            for analysis, blocks in parts:
+                if analysis is not analyses[0]:
                     yield from (
                         [],
-                        [(f"function {captions.function_name(heat.graph.function.name)}", "bold")],
+                        [(f"function {captions.function_name(analysis.graph.function.name)}", "bold")],
                     )
-                yield from listing_lines(heat, blocks, terminal, control=control)
+                yield from listing_lines(analysis, blocks, terminal, control=control)
 
     if no_pager:
         terminal.write(lines())
@@ -95,18 +96,20 @@ def command(
         page(lines(), terminal)
 
 
-def _parts(heats: Sequence[Heat], hot: bool) -> tuple[str | None, list[tuple[Heat, list[Block]]]]:
+def _parts(
+    analyses: Sequence[FunctionAnalysis], hot: bool
+) -> tuple[str | None, list[tuple[FunctionAnalysis, list[Block]]]]:
     """What is shown, in words if it is not everything, and its blocks in each function."""
     from sassinspect.analysis.function import hottest_block, hottest_loop
     from sassinspect.render.captions import address
 
     if not hot:
-        return None, [(heat, list(heat.graph.blocks.values())) for heat in heats]
-    if found := hottest_loop(heats):
-        heat, loop = found
+        return None, [(analysis, list(analysis.graph.blocks.values())) for analysis in analyses]
+    if found := hottest_loop(analyses):
+        analysis, loop = found
         return f"its hottest loop, {address(loop.header)}", [
-            (heat, [heat.graph.blocks[first] for first in loop.blocks])
+            (analysis, [analysis.graph.blocks[first] for first in loop.blocks])
         ]
-    cause = "no loop does work" if any(heat.graph.loops for heat in heats) else "no loop"
-    block = hottest_block(heats)
+    cause = "no loop does work" if any(analysis.graph.loops for analysis in analyses) else "no loop"
+    block = hottest_block(analyses)
     return f"{cause}, so its hottest block", [(block[0], [block[1]])] if block else []

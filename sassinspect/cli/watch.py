@@ -73,15 +73,15 @@ def command(interval: float, count: int | None, gpu: set[int], as_json: bool, as
 
 
 def _print_json(snapshots: Iterable[Snapshot], warnings: Sequence[str]) -> None:
-    from sassinspect.render.activity import snapshot_json
+    from sassinspect.render.json.activity import snapshot_json
 
     for snapshot in snapshots:
         print(json.dumps(snapshot_json(snapshot, warnings)), flush=True)
 
 
 def _print_csv(snapshots: Iterable[Snapshot]) -> None:
-    from sassinspect.render.activity import CSV_HEADER, snapshot_rows
-    from sassinspect.render.spreadsheet import write_csv
+    from sassinspect.render.text.activity import CSV_HEADER, snapshot_rows
+    from sassinspect.render.text.spreadsheet import write_csv
 
     for number, snapshot in enumerate(snapshots):
         write_csv([*([] if number else [CSV_HEADER]), *snapshot_rows(snapshot)])
@@ -90,8 +90,8 @@ def _print_csv(snapshots: Iterable[Snapshot]) -> None:
 
 def _draw(snapshots: Iterable[Snapshot]) -> None:
     """Each picture replaces the one before, and the last one stays on the screen."""
-    from sassinspect.render.activity import HISTORY, screen_lines
-    from sassinspect.render.terminal import Terminal
+    from sassinspect.render.text.activity import HISTORY, screen_lines
+    from sassinspect.render.text.terminal import Terminal
 
     terminal = Terminal()
     history: deque[Snapshot] = deque(maxlen=HISTORY)

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from sassinspect.analysis.function import Heat, kernel_heat
-from sassinspect.analysis.graph import Graph
-from sassinspect.analysis.work import Products, Work, work_of
+from sassinspect.analysis.cfg.graph import Graph
+from sassinspect.analysis.function import FunctionAnalysis, analyses_of
+from sassinspect.analysis.patterns.arithmetic import Products, Work, work_of
 from sassinspect.diagnosis.efficiency import Efficiency, efficiency_of
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
@@ -22,7 +22,7 @@ _DEBUG_SHARE, _DEBUG_MOVES = 0.03, 4
 
 
 class Product(NamedTuple):
-    heat: Heat
+    analysis: FunctionAnalysis
     products: Products
 
 
@@ -37,33 +37,35 @@ class Case:
         self.chip = self.profiler.chip(self.device)
         is_decoded = graphs and kernel.has_code and all(function in graphs for function in kernel.functions)
         #: The kernel's own function first. Empty where the code is missing or was not decoded.
-        self.heats = kernel_heat(kernel, graphs) if is_decoded else []
+        self.analyses = analyses_of(kernel, graphs) if is_decoded else []
         self.sums_split_product = False  # each of its launches sums the parts that the one before it made
 
     @cached_property
-    def works(self) -> Mapping[Heat, Work]:
+    def works(self) -> Mapping[FunctionAnalysis, Work]:
         return {
-            heat: work_of(heat.values, None if runs is None else (runs > 0).tolist())
-            for heat in self.heats
-            for runs in [heat.counts.executed]
+            analysis: work_of(analysis.values, None if runs is None else (runs > 0).tolist())
+            for analysis in self.analyses
+            for runs in [analysis.counts.executed]
         }
 
     @cached_property
     def efficiency(self) -> Efficiency | None:
         multiplies = self.kernel.verdict in (Verdict.USED, Verdict.PRESENT)
-        return efficiency_of(self.kernel, self.heats) if multiplies else None
+        return efficiency_of(self.kernel, self.analyses) if multiplies else None
 
     @cached_property
     def is_understood(self) -> bool:
         """Whether all of its code was decoded, so that what is not found is not there."""
-        if any(heat.graph.undecoded for heat in self.heats):
+        if any(analysis.graph.undecoded for analysis in self.analyses):
             return False
-        jumps_known = not any(block.unresolved for heat in self.heats for block in heat.graph.blocks.values())
-        return bool(self.heats and self.kernel.code and self.kernel.code.is_whole and jumps_known)
+        jumps_known = not any(
+            block.unresolved for analysis in self.analyses for block in analysis.graph.blocks.values()
+        )
+        return bool(self.analyses and self.kernel.code and self.kernel.code.is_whole and jumps_known)
 
     @cached_property
     def has_no_product(self) -> bool:
-        """True only where that is certain: a sum that a callee makes is not followed into its caller."""
+        """Whether it certainly has none. A sum that a callee makes is not followed into its caller."""
         if (
             self.kernel.verdict is not Verdict.NONE
             or not self.is_understood
@@ -71,17 +73,23 @@ class Case:
             or self.emulations
         ):
             return False
-        if self.self_moves and any(heat.graph.loops or heat.graph.calls for heat in self.heats):
+        if self.self_moves and any(
+            analysis.graph.loops or analysis.graph.calls for analysis in self.analyses
+        ):
             return False
         across_threads = (Action.SHUFFLE, Action.ATOMIC_ADD)
-        if any(effect.action in across_threads for heat in self.heats[1:] for effect in heat.values.effects):
+        if any(
+            effect.action in across_threads
+            for analysis in self.analyses[1:]
+            for effect in analysis.values.effects
+        ):
             return False
         return not any(work.opaque for work in self.works.values())
 
     @cached_property
     def self_moves(self) -> list[int]:
         """The kernel's copies of a register to itself, if there are more than any optimiser would leave."""
-        instructions = self.heats[0].graph.instructions if self.heats else ()
+        instructions = self.analyses[0].graph.instructions if self.analyses else ()
         moves = [
             at
             for at, each in enumerate(instructions)
@@ -96,33 +104,35 @@ class Case:
     @cached_property
     def products(self) -> list[Product]:
         """The sums of products outside the matrix units, the largest first."""
-        found = [Product(heat, products) for heat, work in self.works.items() for products in work.products]
+        found = [
+            Product(analysis, products) for analysis, work in self.works.items() for products in work.products
+        ]
         return sorted(found, key=lambda each: -len(each.products.positions))
 
     @cached_property
     def emulations(self) -> dict[str, Location]:
         """The compiler's stand-ins for a matrix instruction, each with a place that calls it."""
         return {
-            helper: heat.graph.location(heat.graph.position(call.offset))
-            for heat in self.heats
-            for call in reversed(heat.graph.calls)
-            if heat.ran(heat.graph.position(call.offset))
+            helper: analysis.graph.location(analysis.graph.position(call.offset))
+            for analysis in self.analyses
+            for call in reversed(analysis.graph.calls)
+            if analysis.ran(analysis.graph.position(call.offset))
             and (helper := self.isa.emulated_matrix(call.callee or ""))
         }
 
 
-def evidence_at(heat: Heat, positions: Iterable[int]) -> tuple[Location, ...]:
+def evidence_at(analysis: FunctionAnalysis, positions: Iterable[int]) -> tuple[Location, ...]:
     """The first few of some instructions."""
-    return heat.graph.locations(islice(positions, _MOST_LOCATIONS))
+    return analysis.graph.locations(islice(positions, _MOST_LOCATIONS))
 
 
-def forms_at(heat: Heat, positions: Iterable[int], most: int = 3) -> tuple[str, ...]:
-    return commonest_forms(heat.graph.locations(positions), most)
+def forms_at(analysis: FunctionAnalysis, positions: Iterable[int], most: int = 3) -> tuple[str, ...]:
+    return commonest_forms(analysis.graph.locations(positions), most)
 
 
-def place_of(heat: Heat, positions: Sequence[int], otherwise: Fact | None = None) -> Fact:
+def place_of(analysis: FunctionAnalysis, positions: Sequence[int], otherwise: Fact | None = None) -> Fact:
     """Where some instructions mainly are: in a loop, or else at one of them."""
-    position = heat.busiest(positions)
-    if loop := heat.graph.loop_of(position):
-        return fact("in-loop", header=heat.graph.header(loop))
-    return otherwise or fact("at", location=heat.graph.location(position))
+    position = analysis.busiest(positions)
+    if loop := analysis.graph.loop_of(position):
+        return fact("in-loop", header=analysis.graph.header(loop))
+    return otherwise or fact("at", location=analysis.graph.location(position))

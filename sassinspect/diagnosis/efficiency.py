@@ -6,12 +6,12 @@ docs/efficiency.md gives the reason for each threshold.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.feeding import Feeding, feeding_of
-from sassinspect.analysis.flops import tensor_flops_of
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.matrix_loop import MatrixLoop, Phase, matrix_loop
-from sassinspect.analysis.peak import Peak, peak_of
-from sassinspect.analysis.waits import Wait, waits_of
+from sassinspect.analysis.flops.peak import Peak, peak_of
+from sassinspect.analysis.flops.totals import tensor_flops_of
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.feeding import Feeding, feeding_of
+from sassinspect.analysis.patterns.matrix_loop import MatrixLoop, Phase, matrix_loop
+from sassinspect.analysis.patterns.stalls import Wait, waits_of
 from sassinspect.model.finding import Location
 from sassinspect.model.kernel import Kernel
 from sassinspect.profilers import profiler
@@ -43,7 +43,7 @@ class LoopProfile(NamedTuple):
         return self.samples[phase] / self.total_samples
 
     def share_of_time(self, samples: float) -> float:
-        """Warps that never multiply run beside those that do, so their samples add no time."""
+        """The share of time that samples stand for. Warps that never multiply add none."""
         return samples / max(self.total_samples - self.samples[Phase.BESIDE], 1)
 
 
@@ -70,8 +70,10 @@ class Efficiency(NamedTuple):
         return bool(self.peak and self.loop and self.loop.waits) and not self.is_short
 
 
-def efficiency_of(kernel: Kernel, heats: Sequence[Heat]) -> Efficiency:
-    loops = (matrix_loop(heat) for heat in heats if heat.matrix_positions and heat.graph.loops)
+def efficiency_of(kernel: Kernel, analyses: Sequence[FunctionAnalysis]) -> Efficiency:
+    loops = (
+        matrix_loop(analysis) for analysis in analyses if analysis.matrix_positions and analysis.graph.loops
+    )
     loop = next(map(_profile_of, filter(None, loops)), None)
     if not kernel.launches:
         return Efficiency(None, None, False, False, loop)
@@ -83,7 +85,7 @@ def efficiency_of(kernel: Kernel, heats: Sequence[Heat]) -> Efficiency:
 
 
 def _profile_of(loop: MatrixLoop) -> LoopProfile:
-    graph, heat = loop.graph, loop.heat
+    graph, analysis = loop.graph, loop.analysis
     samples = {phase: loop.samples.get(phase, 0) for phase in Phase}
     many = _WORTH_NAMING * samples[Phase.INSIDE]
     return LoopProfile(
@@ -92,10 +94,10 @@ def _profile_of(loop: MatrixLoop) -> LoopProfile:
         tuple(map(graph.header, loop.producers)),
         loop.trips,
         feeding_of(loop),
-        heat.counts.executed is not None,
-        heat.scale.samples or 0,
+        analysis.counts.executed is not None,
+        analysis.scale.samples or 0,
         samples,
-        samples[Phase.INSIDE] - (heat.loops[loop.loop].samples or 0) > many,
+        samples[Phase.INSIDE] - (analysis.loops[loop.loop].samples or 0) > many,
         loop.unrolled_samples > many,
-        waits_of(loop) if (heat.scale.samples or 0) >= FEWEST_SAMPLES else {},
+        waits_of(loop) if (analysis.scale.samples or 0) >= FEWEST_SAMPLES else {},
     )

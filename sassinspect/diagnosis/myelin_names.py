@@ -28,6 +28,6 @@ def is_myelin(name: str) -> bool:
 
 
 def operations(name: str) -> list[str]:
-    """In order, repeats included. Empty if the name has none."""
+    """The operations that a name lists, in order, repeats included."""
     match = _NAME.fullmatch(name)
     return [_MEANINGS.get(short, short) for short in re.findall(r"[A-Z][a-z]*", match[1])] if match else []

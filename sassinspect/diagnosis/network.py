@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.work import Way
+from sassinspect.analysis.patterns.arithmetic import Way
 from sassinspect.diagnosis.case import Case, forms_at
 from sassinspect.model.code import Layer
 from sassinspect.model.kernel import Kernel
@@ -31,7 +31,7 @@ def layer_products(cases: Sequence[Case]) -> Iterator[LayerProduct]:
                 layers, case.kernel, tuple(dict.fromkeys(form.opcode for form in case.matrix)), True, False
             )
         elif case.products:
-            heat, products = case.products[0]
-            shuffles = case.works[heat].shuffles if Way.WARP in products.ways else ()
-            forms = (*forms_at(heat, products.positions, 1), *forms_at(heat, shuffles, 1))
+            analysis, products = case.products[0]
+            shuffles = case.works[analysis].shuffles if Way.WARP in products.ways else ()
+            forms = (*forms_at(analysis, products.positions, 1), *forms_at(analysis, shuffles, 1))
             yield LayerProduct(layers, case.kernel, forms, False, bool(shuffles))

@@ -61,7 +61,7 @@ class Overview(NamedTuple):
 
 
 def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Overview | None:
-    """None where there is nothing to compare: no durations, or one kernel in one range."""
+    """The overview. None where there is nothing to compare: no durations, or one kernel in one range."""
     uses = {case.kernel: _use(case) for case in cases}
     spent: dict[tuple[str, ...], dict[Spent, float]] = defaultdict(lambda: defaultdict(float))
     counts: Counter[tuple[str, ...]] = Counter()

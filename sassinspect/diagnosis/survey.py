@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from sassinspect.analysis.evidence import evidence_in, evidence_of
+from sassinspect.analysis.profile.evidence import evidence_in, evidence_of
 from sassinspect.diagnosis.verdict import verdict_of
 from sassinspect.errors import NoMatchError
 from sassinspect.match.selection import Selection
@@ -41,7 +41,7 @@ class Survey:
         return any(kernel.launches for kernel in self.kernels)
 
     def ranked(self) -> list[Kernel]:
-        """By time where it is known. Else those with matrix instructions first, and unreadable ones last."""
+        """The entries by time, or else those with matrix instructions first and unreadable ones last."""
         if self.is_profile:
             return sorted(self.kernels, key=lambda kernel: -(kernel.duration_ns or 0))
         return sorted(

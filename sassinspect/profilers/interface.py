@@ -20,7 +20,7 @@ class Profiler(Protocol):
     STALLS: Mapping[str, Awaited]  # as far as each reason tells; one left out is the ordinary cost of issuing
 
     def chip(self, device: Device) -> Chip | None:
-        """None for a GPU that is not known."""
+        """What a GPU's matrix units can do. None for one that is not known."""
 
     def readings(self, launch: Launch) -> list[Reading]:
         """The launch's metrics that say something about matrix instructions."""

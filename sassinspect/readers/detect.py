@@ -7,23 +7,23 @@ from importlib import import_module
 
 from sassinspect.errors import InputError
 from sassinspect.model.program import Program
-from sassinspect.readers.checked import NotOursError
-from sassinspect.readers.inputs import open_source, unpacked
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.io.checked import NotOursError
+from sassinspect.readers.io.inputs import open_source, unpacked
+from sassinspect.readers.io.source import Request, Source
 
 #: Modules with `recognises(data)` and `read(source, request)`, imported in turn until one recognises.
 _READERS = (
-    "report",
-    "cubin",
+    "ncu.report",
+    "elf.cubin",
     "amd.code_object",
-    "binary",
-    "ptx",
+    "binary.binary",
+    "binary.ptx",
     "listing.emitted_json",
     "listing.source_page",
     "amd.rocprof",
-    "counter_log.csv_pages",
+    "ncu.log.csv_pages",
     "listing.plain",
-    "counter_log.text_pages",
+    "ncu.log.text_pages",
     "amd.listing",
 )
 

@@ -1,9 +1,9 @@
 """The words for heat, loops and mixes that the terminal and the pictures share."""
 
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.graph import Routine
-from sassinspect.analysis.heat import Basis, Scale, Summary
-from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.cfg.graph import Routine
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.profile.heat import Basis, Scale, Summary
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.names import display_names
@@ -56,16 +56,16 @@ def routine_name(routine: Routine) -> str:
     return function_name(routine.name) if routine.name else address(routine.entry)
 
 
-def loop_kind(heat: Heat, loop: Loop) -> str:
-    return "wait" if loop in heat.waits else "irreducible loop" if loop.irreducible else "loop"
+def loop_kind(analysis: FunctionAnalysis, loop: Loop) -> str:
+    return "wait" if loop in analysis.waits else "irreducible loop" if loop.irreducible else "loop"
 
 
 def trip_count(trips: float) -> str:
     return number(round(trips, 1))
 
 
-def loop_facts(heat: Heat, loop: Loop) -> list[str]:
-    summary, trips = heat.loops[loop], heat.trips(loop)
+def loop_facts(analysis: FunctionAnalysis, loop: Loop) -> list[str]:
+    summary, trips = analysis.loops[loop], analysis.trips(loop)
     facts = (
         "never ran" if summary.dead else None,
         f"{trip_count(trips)} trip{'' if trip_count(trips) == '1' else 's'}" if trips else None,

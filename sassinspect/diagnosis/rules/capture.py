@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sassinspect.analysis.counter_evidence import rounded_readings
+from sassinspect.analysis.profile.counters import rounded_readings
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.myelin_names import is_myelin
 from sassinspect.diagnosis.rules import target

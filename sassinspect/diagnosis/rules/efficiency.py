@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from sassinspect.analysis.feeding import Feeding, Load
-from sassinspect.analysis.matrix_loop import Phase
-from sassinspect.analysis.waits import Site, Wait
+from sassinspect.analysis.patterns.feeding import Feeding, Load
+from sassinspect.analysis.patterns.matrix_loop import Phase
+from sassinspect.analysis.patterns.stalls import Site, Wait
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.efficiency import Efficiency, LoopProfile
 from sassinspect.model.finding import Fact, Finding, Location, Measurement, Stake, fact

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from sassinspect.analysis.deciders import comparison_behind, skipping_branches
-from sassinspect.analysis.function import Heat
+from sassinspect.analysis.cfg.branches import comparison_behind, skipping_branches
+from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.diagnosis.case import Case, evidence_at, forms_at, place_of
 from sassinspect.model.finding import Fact, Finding, Location, Stake, fact
 from sassinspect.model.instruction import Flow, Predicate
@@ -14,25 +14,25 @@ _STAKE = Stake(1, fact("did-no-work"), _FIND_CONDITION)
 
 
 def branch_not_taken(case: Case) -> Iterator[Finding]:
-    holder = next((heat for heat in case.heats if heat.matrix_positions), None)
+    holder = next((analysis for analysis in case.analyses if analysis.matrix_positions), None)
     if case.kernel.verdict is not Verdict.IDLE or case.kernel.evidence.issued.least or not holder:
         return
     matrix = holder.matrix_positions
     never_ran = fact("never-ran", forms=forms_at(holder, matrix, 2), place=place_of(holder, matrix))
-    heat, branches = _deciding_branches(case, holder)
-    evidence = evidence_at(heat, branches) + evidence_at(holder, matrix[:1])
+    analysis, branches = _deciding_branches(case, holder)
+    evidence = evidence_at(analysis, branches) + evidence_at(holder, matrix[:1])
     if not branches:
         yield Finding("branch-not-taken", fact("skipped", never_ran=never_ran), evidence=evidence)
         return
-    branch = heat.graph.instructions[branches[0]]
-    condition, comparison = _condition(heat, branches[0], branch.condition)
-    is_certain = heat.counts.executed is not None or len(branches) == 1
+    branch = analysis.graph.instructions[branches[0]]
+    condition, comparison = _condition(analysis, branches[0], branch.condition)
+    is_certain = analysis.counts.executed is not None or len(branches) == 1
     facts = fact(
         "skipped-by-branch" if is_certain else "skipped-by-one-of",
         never_ran=never_ran,
-        branches=heat.graph.locations(branches),
+        branches=analysis.graph.locations(branches),
         text=branch.text,
-        way=_way(heat, branches[0]),
+        way=_way(analysis, branches[0]),
         condition=condition,
     )
     advice = (_FIND_CONDITION,) if is_certain else (_FIND_CONDITION, fact("see-which-branch"))
@@ -46,16 +46,16 @@ def predicated_off(case: Case) -> Iterator[Finding]:
         return
     facts = fact("forms-switched-off", issued=kernel.evidence.issued.least, forms=tuple(kernel.executed))
     evidence: tuple[Location, ...] = ()
-    for heat in case.heats:
+    for analysis in case.analyses:
         guards = {
             at: guard
-            for at in heat.matrix_positions
-            if heat.ran(at) and (guard := heat.graph.instructions[at].guard)
+            for at in analysis.matrix_positions
+            if analysis.ran(at) and (guard := analysis.graph.instructions[at].guard)
         }
         if guards:
             first = min(guards)
-            condition, comparison = _condition(heat, first, [guards[first]])
-            evidence = evidence_at(heat, guards) + comparison
+            condition, comparison = _condition(analysis, first, [guards[first]])
+            evidence = evidence_at(analysis, guards) + comparison
             issued = kernel.evidence.issued.least
             facts = fact(
                 "switched-off",
@@ -68,42 +68,49 @@ def predicated_off(case: Case) -> Iterator[Finding]:
     yield Finding("predicated-off", facts, (_FIND_CONDITION,), evidence, stake=_STAKE)
 
 
-def _way(heat: Heat, branch: int) -> Fact:
+def _way(analysis: FunctionAnalysis, branch: int) -> Fact:
     """Whether the way to the matrix code is the branch's target, or the instruction after it."""
-    instruction = heat.graph.instructions[branch]
+    instruction = analysis.graph.instructions[branch]
     if instruction.flow is Flow.EXIT:
         return fact("leaves")
-    if heat.counts.executed is None or len(instruction.targets) != 1:
+    if analysis.counts.executed is None or len(instruction.targets) != 1:
         return fact("decides")
-    return fact("jumps-past" if heat.ran(heat.graph.position(instruction.targets[0])) else "never-taken")
+    return fact(
+        "jumps-past" if analysis.ran(analysis.graph.position(instruction.targets[0])) else "never-taken"
+    )
 
 
-def _deciding_branches(case: Case, holder: Heat) -> tuple[Heat, list[int]]:
+def _deciding_branches(case: Case, holder: FunctionAnalysis) -> tuple[FunctionAnalysis, list[int]]:
     """The branches in the function with the matrix instructions, or else in the one that did not call it."""
     if branches := skipping_branches(holder.graph, holder.counts, holder.matrix_positions):
         return holder, branches
-    for heat in case.heats:
-        graph = heat.graph
+    for analysis in case.analyses:
+        graph = analysis.graph
         calls = [
             graph.position(call.offset) for call in graph.calls if call.callee == holder.graph.function.name
         ]
-        if calls and (branches := skipping_branches(graph, heat.counts, calls)):
-            return heat, branches
+        if calls and (branches := skipping_branches(graph, analysis.counts, calls)):
+            return analysis, branches
     return holder, []
 
 
 def _condition(
-    heat: Heat, position: int, condition: Sequence[Predicate]
+    analysis: FunctionAnalysis, position: int, condition: Sequence[Predicate]
 ) -> tuple[Fact | None, tuple[Location, ...]]:
     """What set a condition, and its place."""
-    comparison = comparison_behind(heat.values, (heat.values.read(each.name, position) for each in condition))
+    comparison = comparison_behind(
+        analysis.values, (analysis.values.read(each.name, position) for each in condition)
+    )
     if comparison is None:
         return None, ()
-    location, lines = heat.graph.location(comparison.position), heat.graph.function.body().source_lines()
+    location, lines = (
+        analysis.graph.location(comparison.position),
+        analysis.graph.function.body().source_lines(),
+    )
     return fact(
         "condition",
         location=location,
-        text=heat.graph.instructions[comparison.position].text,
+        text=analysis.graph.instructions[comparison.position].text,
         constants=comparison.constants,
         reads_memory=comparison.reads_memory,
         source=lines.get(max((at for at in lines if at <= location.offset), default=-1)),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
-from sassinspect.analysis.counter_evidence import counter_evidence
+from sassinspect.analysis.profile.counters import counter_evidence
 from sassinspect.diagnosis.case import Case, evidence_at, forms_at
 from sassinspect.model.code import Gap
 from sassinspect.model.finding import Fact, Finding, Location, Measurement, fact
@@ -32,9 +32,9 @@ def code_incomplete(case: Case) -> Iterator[Finding]:
     if Gap.MATRIX_CALL in code.gaps:
         known = {callee.name for callee in code.callees}
         calls = tuple(
-            heat.graph.location(heat.graph.position(call.offset))
-            for heat in case.heats
-            for call in heat.graph.calls
+            analysis.graph.location(analysis.graph.position(call.offset))
+            for analysis in case.analyses
+            for call in analysis.graph.calls
             if call.target is None and call.callee not in known
         )
         yield Finding(
@@ -76,12 +76,14 @@ def _cause_of_inflation(
     cause: dict[str, Hashable] = {"switched_off": bool(case.kernel.executed), "forms": (), "use": None}
     if case.kernel.executed:
         return cause, ()
-    for heat in case.heats:
-        instructions = heat.graph.instructions
-        if ran := [at for at, each in enumerate(instructions) if each.form.name in strays and heat.ran(at)]:
+    for analysis in case.analyses:
+        instructions = analysis.graph.instructions
+        if ran := [
+            at for at, each in enumerate(instructions) if each.form.name in strays and analysis.ran(at)
+        ]:
             classes = {instructions[at].form.class_ for at in ran}
             use = next((each for each in (Class.FP16, Class.MOVE) if each in classes), None)
-            return cause | {"forms": forms_at(heat, ran), "use": use}, evidence_at(heat, ran)
+            return cause | {"forms": forms_at(analysis, ran), "use": use}, evidence_at(analysis, ran)
     codes = case.kernel.launches[0].whole_codes
     present = [form.name for code in codes for form in code.forms() if form.name in strays]
     return cause | {"forms": tuple(dict.fromkeys(present if codes else sorted(strays)))}, ()

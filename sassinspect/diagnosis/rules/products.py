@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from sassinspect.analysis.widening import widening
-from sassinspect.analysis.work import Way
+from sassinspect.analysis.patterns.arithmetic import Way
+from sassinspect.analysis.patterns.widening import widening
 from sassinspect.diagnosis.case import Case, Product, evidence_at, forms_at, place_of
 from sassinspect.diagnosis.network import product_layers
 from sassinspect.diagnosis.routes import route_to_matrix
@@ -30,19 +30,21 @@ def widened_operands(case: Case) -> Iterator[Finding]:
     if case.emulations:
         return
     if on_matrix_units := case.kernel.verdict in (Verdict.USED, Verdict.PRESENT):
-        multiplies = [(heat, list(filter(heat.ran, heat.matrix_positions))) for heat in case.heats]
+        multiplies = [
+            (analysis, list(filter(analysis.ran, analysis.matrix_positions))) for analysis in case.analyses
+        ]
     else:
-        multiplies = [(heat, list(products.positions)) for heat, products in _main_products(case)]
-    for heat, positions in multiplies:
-        if positions and (widened := widening(heat.values, positions)):
+        multiplies = [(analysis, list(products.positions)) for analysis, products in _main_products(case)]
+    for analysis, positions in multiplies:
+        if positions and (widened := widening(analysis.values, positions)):
             narrow, wide, conversions = widened
-            facts = fact("widened", narrow=narrow, wide=wide, multiply=forms_at(heat, positions, 1))
-            evidence = evidence_at(heat, conversions)
+            facts = fact("widened", narrow=narrow, wide=wide, multiply=forms_at(analysis, positions, 1))
+            evidence = evidence_at(analysis, conversions)
             # For scalar products, the finding on the product already says how to reach the matrix units.
             chip = case.chip if on_matrix_units and case.chip and narrow in case.chip.matrix_types else None
             yield Finding(
                 "widened-operands",
-                facts.with_details(conversion=forms_at(heat, conversions, 1), first=evidence[0]),
+                facts.with_details(conversion=forms_at(analysis, conversions, 1), first=evidence[0]),
                 (fact("multiply-narrow", generation=chip.generation, type=narrow),) if chip else (),
                 evidence,
             )
@@ -59,11 +61,11 @@ def _main_products(case: Case) -> list[Product]:
 
 
 def _fma_product(case: Case, product: Product) -> Finding:
-    heat, (number_type, positions, ways, _) = product
+    analysis, (number_type, positions, ways, _) = product
     if ways == {Way.ATOMIC}:
-        facts = _facts("atomic-product", case, product, 2, place=place_of(heat, positions))
-        return Finding("fma-product", facts, evidence=evidence_at(heat, positions))
-    widened = widening(heat.values, positions)
+        facts = _facts("atomic-product", case, product, 2, place=place_of(analysis, positions))
+        return Finding("fma-product", facts, evidence=evidence_at(analysis, positions))
+    widened = widening(analysis.values, positions)
     is_narrow = widened and case.chip and widened.narrow in case.chip.matrix_types
     route = route_to_matrix(case.chip, widened.narrow if widened and is_narrow else number_type)
     facts = _facts("fma-product", case, product, 2, hardware=route.hardware)
@@ -80,14 +82,14 @@ def _dot_product(case: Case, product: Product) -> Finding:
 
 
 def _multiply_reduce(case: Case, product: Product) -> Finding:
-    heat, products = product
-    shuffles = heat.graph.locations(case.works[heat].shuffles)
+    analysis, products = product
+    shuffles = analysis.graph.locations(case.works[analysis].shuffles)
     route = route_to_matrix(case.chip, products.number_type)
     facts = _facts("multiply-reduce", case, product, 2)
     advice = _batching(case, route.hardware) if route.advice else ()
     return Finding(
         "multiply-reduce",
-        facts.with_details(place=place_of(heat, products.positions), shuffles=shuffles),
+        facts.with_details(place=place_of(analysis, products.positions), shuffles=shuffles),
         advice,
         _busiest_first(product)[:4] + shuffles[:5],
         stake=_stake(product, advice),
@@ -95,11 +97,11 @@ def _multiply_reduce(case: Case, product: Product) -> Finding:
 
 
 def _facts(kind: str, case: Case, product: Product, most_forms: int, **values: Fact) -> Fact:
-    heat, (number_type, positions, *_) = product
-    forms, layers = forms_at(heat, positions, most_forms), product_layers(case.kernel)
-    unrolled = fact("unrolled", location=heat.graph.location(positions[0]))
+    analysis, (number_type, positions, *_) = product
+    forms, layers = forms_at(analysis, positions, most_forms), product_layers(case.kernel)
+    unrolled = fact("unrolled", location=analysis.graph.location(positions[0]))
     facts = fact(kind, type=number_type, forms=forms, layers=layers, **values)
-    return facts.with_details(where=place_of(heat, positions, unrolled))
+    return facts.with_details(where=place_of(analysis, positions, unrolled))
 
 
 def _stake(product: Product, advice: Sequence[Fact]) -> Stake | None:
@@ -112,7 +114,7 @@ def _batching(case: Case, *then: Fact) -> tuple[Fact, ...]:
 
 
 def _busiest_first(product: Product) -> tuple[Location, ...]:
-    first = product.heat.busiest(product.products.positions)
+    first = product.analysis.busiest(product.products.positions)
     return evidence_at(
-        product.heat, sorted(product.products.positions, key=lambda position: position < first)
+        product.analysis, sorted(product.products.positions, key=lambda position: position < first)
     )

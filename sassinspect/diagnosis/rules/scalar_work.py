@@ -14,19 +14,20 @@ def other_work(case: Case) -> Iterator[Finding]:
         return
     works = case.works
     split = fact("split-sum") if case.sums_split_product else None
-    if heat := next((heat for heat in works if works[heat].reductions), None):
-        reductions = works[heat].reductions
+    if analysis := next((analysis for analysis in works if works[analysis].reductions), None):
+        reductions = works[analysis].reductions
         ways = tuple(
-            fact(f"by-{way.name.lower()}", place=place_of(heat, steps)) for way, steps in reductions.items()
+            fact(f"by-{way.name.lower()}", place=place_of(analysis, steps))
+            for way, steps in reductions.items()
         )
-        evidence = evidence_at(heat, (step for steps in reductions.values() for step in steps[:4]))
+        evidence = evidence_at(analysis, (step for steps in reductions.values() for step in steps[:4]))
         yield Finding("reduction", split or fact("reduction").with_details(ways=ways), evidence=evidence)
-    elif heat := next((heat for heat in works if works[heat].arithmetic), None):
-        positions, instructions = works[heat].arithmetic, heat.graph.instructions
+    elif analysis := next((analysis for analysis in works if works[analysis].arithmetic), None):
+        positions, instructions = works[analysis].arithmetic, analysis.graph.instructions
         telling = [at for at in positions if instructions[at].form.class_ in _FLOATING] or positions
-        facts = fact("elementwise").with_details(forms=forms_at(heat, telling))
-        yield Finding("elementwise", split or facts, evidence=evidence_at(heat, telling))
-    elif heat := next((heat for heat in works if works[heat].stores), None):
-        work = works[heat]
+        facts = fact("elementwise").with_details(forms=forms_at(analysis, telling))
+        yield Finding("elementwise", split or facts, evidence=evidence_at(analysis, telling))
+    elif analysis := next((analysis for analysis in works if works[analysis].stores), None):
+        work = works[analysis]
         facts = fact("data-movement").with_details(loads=work.stores_loaded, converts=bool(work.conversions))
-        yield Finding("data-movement", facts, evidence=evidence_at(heat, work.stores))
+        yield Finding("data-movement", facts, evidence=evidence_at(analysis, work.stores))

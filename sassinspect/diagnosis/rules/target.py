@@ -43,5 +43,5 @@ def older_target(case: Case) -> Iterator[Finding]:
 
 def debug_build(case: Case) -> Iterator[Finding]:
     if case.self_moves:
-        moves = evidence_at(case.heats[0], case.self_moves[:3])
+        moves = evidence_at(case.analyses[0], case.self_moves[:3])
         yield Finding("debug-build", fact("unoptimised"), (fact("optimise"),), moves)

@@ -7,9 +7,10 @@ from itertools import accumulate
 
 from sassinspect import processes
 from sassinspect.errors import ToolError
-from sassinspect.isa.nvidia import census, nvdisasm, words
+from sassinspect.isa.nvidia import nvdisasm, words
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 from sassinspect.isa.nvidia.branches import rebased
+from sassinspect.isa.nvidia.census import census
 from sassinspect.isa.nvidia.flow import with_flow
 from sassinspect.isa.nvidia.forms import UNKNOWN
 from sassinspect.isa.nvidia.parse import parse, parser

@@ -30,7 +30,7 @@ _MMA_HELPER = re.compile(r"__cuda_sm_?\w{2,4}?_(\w*mma\w*)")
 
 
 def forms(function: Function) -> Sequence[Form]:
-    from sassinspect.isa.nvidia import census
+    from sassinspect.isa.nvidia.census import census
 
     if function.arch and (code := _wide_code(function)) is not None:
         return census.forms(code, function.arch)
@@ -43,7 +43,7 @@ def forms(function: Function) -> Sequence[Form]:
 
 
 def most_executions(function: Function, names: Collection[str]) -> int | None:
-    from sassinspect.isa.nvidia.repeats import most_executions
+    from sassinspect.isa.nvidia.census.repeats import most_executions
 
     if function.census and not any(form.name in names for form in function.census.forms):
         return 0

@@ -64,7 +64,7 @@ def architecture(device: Device) -> Architecture | None:
 
 @lru_cache(maxsize=256)
 def chip(device: Device) -> Chip | None:
-    """None for a GPU that is not known."""
+    """What a GPU's tensor cores can do. None for one that is not known."""
     entry = architecture(device)
     if entry is None:
         return None

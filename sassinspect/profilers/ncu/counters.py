@@ -54,7 +54,7 @@ class _Meaning(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 15)
-def wanted(metric: str) -> bool:
+def is_used(metric: str) -> bool:
     """Whether a reader should keep this scalar metric. A full report has thousands that nothing here uses."""
     return _WANTED.fullmatch(metric) is not None
 

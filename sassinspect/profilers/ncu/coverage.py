@@ -74,7 +74,7 @@ class Coverage(NamedTuple):
 
 
 def parse(metric: str) -> MetricName | None:
-    """None unless it is a counter of the SM, which `pmsampling:` and `breakdown:` names are not."""
+    """The parts of an SM counter's name. None for others, such as `pmsampling:` and `breakdown:` names."""
     match = _NAME.fullmatch(metric)
     if not match:
         return None
@@ -83,7 +83,7 @@ def parse(metric: str) -> MetricName | None:
 
 
 def coverage(counter: str, gpu: Architecture | None) -> Coverage | None:
-    """None if the counter says nothing about matrix instructions. For an unknown GPU, what holds on any."""
+    """The instructions that raise a counter, on any GPU if none is given. None if no matrix one does."""
     if match := _PIPE.fullmatch(counter):
         return _pipe_coverage(match, gpu)
     if match := _OPERATIONS.fullmatch(counter):

@@ -46,7 +46,7 @@ def matrix_counters(device: Device) -> list[MatrixCounter]:
 
 
 def explain_metric(name: str, device: Device) -> MetricHelp:
-    """For that GPU if it is known, else for all."""
+    """What a metric means on that GPU, or on all if it is not known."""
     metric = parse(name.removeprefix("pmsampling:"))
     found = (_tensor(name, metric, device) or _scalar(name, metric)) if metric else _legacy(name, device)
     if found:

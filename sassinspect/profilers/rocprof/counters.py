@@ -173,7 +173,7 @@ def counted_architectures() -> list[Arch]:
 
 
 def matrix_architectures() -> list[Arch]:
-    """Without the generic targets, and without gfx940 and gfx941, which were MI300's prototypes."""
+    """The targets with matrix cores, less the generic ones and MI300's prototypes gfx940 and gfx941."""
     having = (arch for arch, each in generations().items() if each.chip.matrix_opcodes)
     return [
         Arch(arch) for arch in having if not arch.endswith("-generic") and arch not in ("gfx940", "gfx941")

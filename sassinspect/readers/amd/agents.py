@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sassinspect.isa.amd.targets import TARGET
 from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device
-from sassinspect.readers import delimited, encoding
-from sassinspect.readers.checked import DamageError
+from sassinspect.readers.io.checked import DamageError
+from sassinspect.readers.text import delimited, encoding
 
 _V3_TABLE = re.compile(r"(.*?)(?:counter_collection|kernel_trace|kernel_stats)\.csv")
 _LARGEST_BYTES = 1 << 20

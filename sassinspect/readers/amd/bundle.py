@@ -7,10 +7,11 @@ from functools import partial
 
 from sassinspect.isa.amd.targets import MACHINE, TARGET, target_or_family
 from sassinspect.limits import MAX_BINARY_BYTES, MAX_PAYLOAD_BYTES
-from sassinspect.readers import elf, pages
-from sassinspect.readers.checked import DamageError, checked_slice, checked_unpack
-from sassinspect.readers.payload import Payload, from_zstd
-from sassinspect.readers.scan import Search
+from sassinspect.readers.binary.payload import Payload, from_zstd
+from sassinspect.readers.binary.scan import Search
+from sassinspect.readers.elf import elf
+from sassinspect.readers.io import pages
+from sassinspect.readers.io.checked import DamageError, checked_slice, checked_unpack
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 #: With -fgpu-rdc, an object file has a section for each entry instead, named for it.

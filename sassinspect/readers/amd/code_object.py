@@ -9,11 +9,11 @@ from sassinspect.isa.amd.targets import FAMILY, MACHINE, TARGET, major_version, 
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Code, Function
 from sassinspect.model.program import Image, Program
-from sassinspect.readers import elf
 from sassinspect.readers.amd.draft import RESOURCE_KEYS, Draft, Resources, Symbol, Symbols
-from sassinspect.readers.checked import DamageError, checked_slice, checked_unpack
-from sassinspect.readers.payload import Payload
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.binary.payload import Payload
+from sassinspect.readers.elf import elf
+from sassinspect.readers.io.checked import DamageError, checked_slice, checked_unpack
+from sassinspect.readers.io.source import Request, Source
 
 _NOTE = struct.Struct("<III")  # sizes of the owner's name and of the content, and the type
 _METADATA_NOTE = 32

@@ -11,12 +11,12 @@ from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.instruction import Class
 from sassinspect.model.program import Program
-from sassinspect.readers import encoding
 from sassinspect.readers.amd import disassembly
 from sassinspect.readers.amd.assembly import Assembly
 from sassinspect.readers.amd.draft import Draft
 from sassinspect.readers.amd.functions import Module, codes_of
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.text import encoding
 
 _OBJDUMP_HEADER = re.compile(r"\sfile format elf64-amdgpu", re.IGNORECASE)
 _TARGET_DIRECTIVE = re.compile(r"^[ \t]*\.amdgcn_target\s", re.MULTILINE)

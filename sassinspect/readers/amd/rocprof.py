@@ -14,12 +14,12 @@ from sassinspect.model.launch import Device, Launch
 from sassinspect.model.program import Program
 from sassinspect.phrases import counted
 from sassinspect.profilers.rocprof import counters
-from sassinspect.readers import delimited, encoding
 from sassinspect.readers.amd.agents import Agent, agents_beside
-from sassinspect.readers.checked import DamageError, NotOursError
-from sassinspect.readers.leftovers import Leftovers
-from sassinspect.readers.numbers import Numbers
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.io.checked import DamageError, NotOursError
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.text import delimited, encoding
+from sassinspect.readers.text.leftovers import Leftovers
+from sassinspect.readers.text.numbers import Numbers
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd)$")
 #: The statistics of API calls and copies have the same columns as those of kernels.

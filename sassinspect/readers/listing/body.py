@@ -7,7 +7,7 @@ from sassinspect.isa.nvidia.words import controls_in
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, SourceLine
 from sassinspect.model.instruction import Control
-from sassinspect.readers import pages
+from sassinspect.readers.io import pages
 from sassinspect.readers.listing import lines
 from sassinspect.readers.listing.tally import UNREADABLE, callee_of
 

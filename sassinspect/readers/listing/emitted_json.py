@@ -12,12 +12,12 @@ from sassinspect.model.code import Body
 from sassinspect.model.instruction import Flow
 from sassinspect.model.program import Program
 from sassinspect.phrases import listed as in_words
-from sassinspect.readers import encoding
-from sassinspect.readers.checked import DamageError
+from sassinspect.readers.io.checked import DamageError
+from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import subroutines
 from sassinspect.readers.listing.body import offset_after
 from sassinspect.readers.listing.tally import Listed, Tally, callee_of, link_all
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.text import encoding
 
 _START = re.compile(r'^[ \t]*+\[\s*\{\s*"[\w.-]+"\s*:', re.MULTILINE)
 _COMMA = re.compile(r", ?(?![^\[\]{}]{0,200}+[\]}])")

@@ -7,10 +7,10 @@ from sassinspect.isa.nvidia.forms import opcodes
 from sassinspect.isa.nvidia.text import split
 from sassinspect.model.program import Program
 from sassinspect.phrases import counted
-from sassinspect.readers import encoding
+from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import lines
 from sassinspect.readers.listing.scan import Scan
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.text import encoding
 
 _HEADER = re.compile(r"\n[ \t]*(?:code for sm_\d|Fatbin \w+ code:|\.headerflags\s|\.elftype\s)")
 _REGISTER = re.compile(r"[A-Z\d] +U?[RP](?:\d+|Z|T),")

@@ -8,13 +8,14 @@ from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.limits import MAX_LINE_CHARACTERS
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
-from sassinspect.readers import encoding, pages
-from sassinspect.readers.leftovers import Leftovers
+from sassinspect.readers.io import pages
+from sassinspect.readers.io.source import Request
 from sassinspect.readers.listing import lines, runs
 from sassinspect.readers.listing.body import read_body
 from sassinspect.readers.listing.gaps import Offsets, branches_past_end
 from sassinspect.readers.listing.tally import UNREADABLE, Listed, Tally, link_all
-from sassinspect.readers.source import Request
+from sassinspect.readers.text import encoding
+from sassinspect.readers.text.leftovers import Leftovers
 
 _RELEASE_BYTES = 1 << 23
 _LINE = re.compile(rb"([^\n]{0,%d})\n?" % (MAX_LINE_CHARACTERS + 1))

@@ -17,14 +17,14 @@ from sassinspect.model.code import Body, Code, Function, SourceLine
 from sassinspect.model.instruction import Flow
 from sassinspect.model.launch import Detail, InstructionCounts, Launch
 from sassinspect.model.program import Program
-from sassinspect.readers import encoding
-from sassinspect.readers.delimited import heading
-from sassinspect.readers.leftovers import Leftovers
+from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import lines, source_rows
 from sassinspect.readers.listing.gaps import branches_past_end
 from sassinspect.readers.listing.tally import UNREADABLE, Listed, Tally, callee_of, link_all
-from sassinspect.readers.numbers import Numbers
-from sassinspect.readers.source import Request, Source
+from sassinspect.readers.text import encoding
+from sassinspect.readers.text.delimited import heading
+from sassinspect.readers.text.leftovers import Leftovers
+from sassinspect.readers.text.numbers import Numbers
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
 _ABSOLUTE = re.compile(r"(?:`\([^)`]*\) )?0x([0-9a-f]+)$")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from sassinspect.readers import delimited, encoding
+from sassinspect.readers.text import delimited, encoding
 
 _RULER = re.compile(r"-{3,}(?: -+)+ *")
 _TEXT_HEADER = re.compile(r"^(?:Address +Source|Line ?(?:No)? +Source +Address)\b", re.MULTILINE)

@@ -1,6 +1,6 @@
 """Control-flow graphs as pictures.
 
-    drawing = draw([Panel("gemm", "sm_90", [Figure(heat_of(graph, counts))])])
+    drawing = draw([Panel("gemm", "sm_90", [Figure(analysis_of(graph, counts))])])
     svg = render(drawing.dot, "svg").decode()
 
 In an SVG, a node is a `<g>` with the id `<prefix>block-<first offset, as 4 or more hex digits>` and the class

@@ -3,14 +3,14 @@
 import html
 from collections.abc import Iterable, Iterator, Sequence
 
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.heat import LEVELS, Basis, Summary
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.profile.heat import LEVELS, Basis, Summary
 from sassinspect.model.instruction import Class, Flow, Instruction
 from sassinspect.phrases import counted, percent
 from sassinspect.render import captions, styles
 from sassinspect.render.drawing.outline import Node
 from sassinspect.render.styles import CLASS_COLOURS, Colour
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 SANS = "Helvetica"
 _MONO = "DejaVu Sans Mono,Menlo,Consolas,monospace"
@@ -57,20 +57,22 @@ def _row(content: str, fill: Colour | None = None, padding: int = 1) -> str:
     return f"<tr>{cell}</tr>"
 
 
-def card(heat: Heat, node: Node, listed: int | None, crowded: bool, offsets_known: bool) -> str:
+def card(
+    analysis: FunctionAnalysis, node: Node, listed: int | None, crowded: bool, offsets_known: bool
+) -> str:
     """A node of at most `listed` instructions lists them. A longer one gives its mix.
 
     In a crowded picture, a cold node does so in one line.
     """
     summary = node.summary
-    rows = [_heading(heat, node, offsets_known)]
+    rows = [_heading(analysis, node, offsets_known)]
     if node.span and (listed is None or len(node.span) <= listed):
-        rows += (_instruction(heat, at, offsets_known, whole=listed is None) for at in node.span)
-    elif crowded and not summary.matrix and not heat.level(summary):
+        rows += (_instruction(analysis, at, offsets_known, whole=listed is None) for at in node.span)
+    elif crowded and not summary.matrix and not analysis.level(summary):
         rows += _brief(summary)
     else:
-        rows += _digest(heat, node, offsets_known)
-    rows += _remarks(heat, node)
+        rows += _digest(analysis, node, offsets_known)
+    rows += _remarks(analysis, node)
     rows.append('<tr><td colspan="2" cellpadding="0" height="3"></td></tr>')
     fill = styles.DEAD_FILL if summary.dead else styles.CARD
     frame = _frame(bool(summary.matrix), summary.dead, fill)
@@ -83,24 +85,24 @@ def _frame(tensor: bool, dead: bool, fill: Colour) -> str:
     return f'border="{3 if tensor else 1}" color="{colour.light}" bgcolor="{fill.light}"{dashes}'
 
 
-def _heading(heat: Heat, node: Node, offsets_known: bool) -> str:
+def _heading(analysis: FunctionAnalysis, node: Node, offsets_known: bool) -> str:
     summary = node.summary
     title = captions.address(node.first) if offsets_known else ""
     facts = []
     if node.span:
         if node.name and (node.name.startswith(".L") or not title):
             title = f"{title} {node.name}".strip()
-        if runs := heat.runs(node.first):
+        if runs := analysis.runs(node.first):
             facts.append(f"×{runs:,}")
     elif len(node.loops) == 1 and len(node.blocks) == len(node.loops[0].blocks):
-        title = f"{captions.loop_kind(heat, node.loops[0])} {title}"
-        facts += [] if summary.dead else captions.loop_facts(heat, node.loops[0])
+        title = f"{captions.loop_kind(analysis, node.loops[0])} {title}"
+        facts += [] if summary.dead else captions.loop_facts(analysis, node.loops[0])
     else:
         title += " …"
-    if share := heat.share(summary):
+    if share := analysis.share(summary):
         facts.append(percent(share))
     ink = styles.MUTED if summary.dead else styles.INK
-    fill = styles.DEAD_FILL if summary.dead else styles.HEAT[heat.level(summary)]
+    fill = styles.DEAD_FILL if summary.dead else styles.HEAT[analysis.level(summary)]
     right = text("   never ran" if summary.dead else "   " + " · ".join(facts), ink, bold=summary.dead)
     return (
         f'<tr><td align="left" bgcolor="{fill.light}">{text(title, ink, bold=True, longest=40)}</td>'
@@ -108,10 +110,10 @@ def _heading(heat: Heat, node: Node, offsets_known: bool) -> str:
     )
 
 
-def _instruction(heat: Heat, at: int, offsets_known: bool, whole: bool = False) -> str:
-    instruction = heat.graph.instructions[at]
-    dead = heat.runs(instruction.offset) == 0
-    words = _spelled(heat, instruction)
+def _instruction(analysis: FunctionAnalysis, at: int, offsets_known: bool, whole: bool = False) -> str:
+    instruction = analysis.graph.instructions[at]
+    dead = analysis.runs(instruction.offset) == 0
+    words = _spelled(analysis, instruction)
     if whole and offsets_known:
         words = f"{instruction.offset:04x}  {words}"
     longest = 4 * _LONGEST_TEXT if whole else _LONGEST_TEXT
@@ -121,7 +123,7 @@ def _instruction(heat: Heat, at: int, offsets_known: bool, whole: bool = False) 
     return _row(text(f" {words} ", colour, size=9, mono=True, longest=longest))
 
 
-def _spelled(heat: Heat, instruction: Instruction) -> str:
+def _spelled(analysis: FunctionAnalysis, instruction: Instruction) -> str:
     if instruction.flow is Flow.CALL and instruction.callee and instruction.callee not in instruction.text:
         return f"{instruction.text} ({captions.function_name(instruction.callee)})"
     return instruction.text
@@ -140,7 +142,7 @@ def _brief(summary: Summary) -> Iterator[str]:
         yield _row(_bar(summary), padding=3)
 
 
-def _digest(heat: Heat, node: Node, offsets_known: bool) -> Iterator[str]:
+def _digest(analysis: FunctionAnalysis, node: Node, offsets_known: bool) -> Iterator[str]:
     summary = node.summary
     size = counted(summary.instructions, "instruction")
     if len(node.blocks) > 1 and not node.span:
@@ -161,9 +163,9 @@ def _digest(heat: Heat, node: Node, offsets_known: bool) -> Iterator[str]:
         yield _matrix_row(f"{count:,} × {form}", summary.dead)
     if len(forms) > _MOST_ROWS:
         yield _matrix_row(f"and {counted(len(forms) - _MOST_ROWS, 'other form')}", summary.dead)
-    branches = [at for at in node.span or () if heat.graph.instructions[at].flow is not Flow.NEXT]
+    branches = [at for at in node.span or () if analysis.graph.instructions[at].flow is not Flow.NEXT]
     for at in branches[-_MOST_ROWS:]:
-        yield _instruction(heat, at, offsets_known)
+        yield _instruction(analysis, at, offsets_known)
 
 
 def _bar(summary: Summary) -> str:
@@ -179,18 +181,18 @@ def _bar(summary: Summary) -> str:
     )
 
 
-def _remarks(heat: Heat, node: Node) -> Iterator[str]:
-    graph = heat.graph
+def _remarks(analysis: FunctionAnalysis, node: Node) -> Iterator[str]:
+    graph = analysis.graph
     for first in node.blocks:
         block = graph.blocks[first]
         if block.unresolved:
             yield _row(text("targets not known", styles.ALERT, size=9), padding=3)
         leaves = graph.instructions[block.stop - 1].flow in (Flow.EXIT, Flow.RETURN)
-        if first in heat.skipping and leaves:
+        if first in analysis.skipping and leaves:
             yield _row(text("always leaves here: skips the matrix code", styles.ALERT, bold=True), padding=3)
 
 
-def legend(heats: Sequence[Heat], classes: Iterable[Class], folded: bool) -> str:
+def legend(analyses: Sequence[FunctionAnalysis], classes: Iterable[Class], folded: bool) -> str:
     """Explains only what the picture has."""
 
     present = set(classes)
@@ -204,7 +206,7 @@ def legend(heats: Sequence[Heat], classes: Iterable[Class], folded: bool) -> str
             f'<table {_frame(tensor, dead, fill)} cellborder="0" cellspacing="0"><tr><td></td></tr></table>'
         )
 
-    measured = any(heat.counts.executed is not None for heat in heats)
+    measured = any(analysis.counts.executed is not None for analysis in analyses)
     shapes = (
         [key(box(True, False, styles.TENSOR_FILL), "matrix instructions")] if Class.TENSOR in present else []
     )
@@ -215,7 +217,7 @@ def legend(heats: Sequence[Heat], classes: Iterable[Class], folded: bool) -> str
         shapes.append(key(text("…", bold=True), "folded blocks"))
     lines = [_beside(shapes, 2)] if shapes else []
 
-    for basis in dict.fromkeys(heat.scale.basis for heat in heats):
+    for basis in dict.fromkeys(analysis.scale.basis for analysis in analyses):
         if basis is Basis.NESTING:
             title, steps = "loop depth", [*map(str, range(len(LEVELS))), f"{len(LEVELS)}+"]
         else:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.phrases import percent
 from sassinspect.render import captions, styles
 from sassinspect.render.drawing.cards import SANS, card, legend, stacked, text
 from sassinspect.render.drawing.outline import DEFAULT_NODES, Link, Node, Outline, outline
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 # Graphviz recurses into clusters, and nobody can count more frames than this.
 _DEEPEST_CLUSTER = 12
@@ -29,7 +29,7 @@ _LINK_STYLES = {
 class Figure(NamedTuple):
     """One function."""
 
-    heat: Heat
+    analysis: FunctionAnalysis
     outline: Outline | None = None  # where the nodes and edges are given
     prefix: str = ""  # of its ids, which must differ from those of other figures in a picture or a page
 
@@ -55,17 +55,17 @@ def draw(panels: Sequence[Panel], *, full: bool = False, most_nodes: int | None 
     nodes: dict[str, Node] = {}
     for number, panel in enumerate(panels):
         title = [text(panel.title, size=15, bold=True, longest=90)] if panel.title else []
-        for line in filter(None, (panel.subtitle, captions.heat_basis(panel.figures[0].heat.scale))):
+        for line in filter(None, (panel.subtitle, captions.heat_basis(panel.figures[0].analysis.scale))):
             title.append(text(line, styles.MUTED, longest=None))
         body += (f'subgraph "cluster_panel{number}" {{', f'class="panel"; label=<{stacked(title)}>;')
         body.append("peripheries=0; labelloc=t;")
         for position, figure in enumerate(panel.figures):
-            plan = figure.outline or outline(figure.heat, limit)
+            plan = figure.outline or outline(figure.analysis, limit)
             nodes.update({_id(figure, node.first): node for node in plan.nodes})
             body += _figure(figure, plan, full, is_callee=position > 0)
         body.append("}")
     folded = any(not node.span for node in nodes.values())
-    heats = [figure.heat for panel in panels for figure in panel.figures]
+    analyses = [figure.analysis for panel in panels for figure in panel.figures]
     classes = {class_ for node in nodes.values() for class_ in node.summary.classes}
     lines = [
         "digraph cfg {",
@@ -75,7 +75,7 @@ def draw(panels: Sequence[Panel], *, full: bool = False, most_nodes: int | None 
         f'edge [fontname="{SANS}", color="{styles.MUTED.light}", arrowsize=0.7];',
         *body,
         # Last, or the clusters would inherit it.
-        f"labelloc=b; label=<{legend(heats, classes, folded)}>;",
+        f"labelloc=b; label=<{legend(analyses, classes, folded)}>;",
         "}\n",
     ]
     return Drawing("\n".join(lines), {id_: node.blocks for id_, node in nodes.items()}, folded)
@@ -91,7 +91,7 @@ def _id(figure: Figure, first: int) -> str:
 
 
 def _figure(figure: Figure, plan: Outline, full: bool, is_callee: bool) -> Iterator[str]:
-    heat, graph = figure.heat, figure.heat.graph
+    analysis, graph = figure.analysis, figure.analysis.graph
     room = next((most for nodes, most in _ROOM if len(plan.nodes) <= nodes), _ALWAYS_LISTED)
     crowded = len(plan.nodes) > _ROOM[0][0]
     names = {node.first: _quoted(node.name or _id(figure, node.first)) for node in plan.nodes}
@@ -121,8 +121,8 @@ def _figure(figure: Figure, plan: Outline, full: bool, is_callee: bool) -> Itera
                 yield from inside(each)
                 yield "}"
             else:
-                label = card(heat, each, None if full else room, crowded, plan.offsets_known)
-                identity = f'id={_quoted(_id(figure, each.first))}, class="{_classes(heat, each)}"'
+                label = card(analysis, each, None if full else room, crowded, plan.offsets_known)
+                identity = f'id={_quoted(_id(figure, each.first))}, class="{_classes(analysis, each)}"'
                 yield f"{names[each.first]} [{identity}, label=<{label}>];"
 
     for position, routine in enumerate(graph.routines):
@@ -138,21 +138,23 @@ def _figure(figure: Figure, plan: Outline, full: bool, is_callee: bool) -> Itera
         yield from inside(routine.entry)
         yield "}"
     for link in plan.links:
-        yield f"{names[link.source]} -> {names[link.target]} [{_link_attributes(heat, link)}];"
+        yield f"{names[link.source]} -> {names[link.target]} [{_link_attributes(analysis, link)}];"
 
 
-def _classes(heat: Heat, node: Node) -> str:
+def _classes(analysis: FunctionAnalysis, node: Node) -> str:
     summary = node.summary
     marks = {"folded": not node.span, "tensor": summary.matrix, "dead": summary.dead}
-    return " ".join(["block", f"heat-{heat.level(summary)}", *(mark for mark in marks if marks[mark])])
+    return " ".join(["block", f"heat-{analysis.level(summary)}", *(mark for mark in marks if marks[mark])])
 
 
 def _loop_frame(figure: Figure, loop: Loop, offsets_known: bool) -> Iterator[str]:
-    heat = figure.heat
-    summary = heat.loops[loop]
-    title = captions.loop_kind(heat, loop) + (f" {captions.address(loop.header)}" if offsets_known else "")
-    words = captions.loop_facts(heat, loop)
-    if share := heat.share(summary):
+    analysis = figure.analysis
+    summary = analysis.loops[loop]
+    title = captions.loop_kind(analysis, loop) + (
+        f" {captions.address(loop.header)}" if offsets_known else ""
+    )
+    words = captions.loop_facts(analysis, loop)
+    if share := analysis.share(summary):
         words.append(percent(share))
     colour = styles.DEAD if summary.dead else styles.LOOP
     fill = styles.HEAT[0] if summary.dead else styles.LOOP_FILLS[(loop.depth - 1) % 2]
@@ -165,13 +167,13 @@ def _loop_frame(figure: Figure, loop: Loop, offsets_known: bool) -> Iterator[str
     yield f'margin=10; color="{colour.light}"; fillcolor="{fill.light}";'
 
 
-def _link_attributes(heat: Heat, link: Link) -> str:
+def _link_attributes(analysis: FunctionAnalysis, link: Link) -> str:
     if link.call:
         return f'class="call", style=dotted, arrowhead=open, label=<{text(" call", styles.MUTED, size=9)}>'
-    graph = heat.graph
+    graph = analysis.graph
     conditions = {graph.cfg.edges[source, target]["condition"] for source, target in link.edges}
     condition = next(iter(conditions)) if len(conditions) == 1 else None
-    kind = _link_kind(heat, link)
+    kind = _link_kind(analysis, link)
     colour, style = _LINK_STYLES[kind]
     ends = [(graph.blocks[source], graph.blocks[target]) for source, target in link.edges]
     falls = any(source.stop == target.start and len(graph.successors(source)) <= 2 for source, target in ends)
@@ -188,17 +190,19 @@ def _link_attributes(heat: Heat, link: Link) -> str:
     return ", ".join(filter(None, (*attributes, label and f"label=<{label}>")))
 
 
-def _link_kind(heat: Heat, link: Link) -> str:
-    graph = heat.graph
-    never = bool(link.edges) and all(heat.edges.get(edge) == 0 for edge in link.edges)
+def _link_kind(analysis: FunctionAnalysis, link: Link) -> str:
+    graph = analysis.graph
+    never = bool(link.edges) and all(analysis.edges.get(edge) == 0 for edge in link.edges)
     for source, target in link.edges:
-        if source in heat.skipping and heat.edges.get((source, target)) != 0:
+        if source in analysis.skipping and analysis.edges.get((source, target)) != 0:
             return "skip"
-        if source in heat.skipping and never and len(graph.cfg.succ[source]) <= 2:
+        if source in analysis.skipping and never and len(graph.cfg.succ[source]) <= 2:
             return "avoided"
     if never:
         return "dead"
     loop = graph.loop_at(link.target)
     return (
-        "back" if loop and loop.header == link.target and heat.graph.holds(loop, link.source) else "forward"
+        "back"
+        if loop and loop.header == link.target and analysis.graph.holds(loop, link.source)
+        else "forward"
     )

@@ -1,20 +1,20 @@
 """The outline of a graph whose nodes and edges a disassembler chose. They need not be basic blocks."""
 
 from sassinspect.analysis.annotation import Annotated
-from sassinspect.readers.dot_graph import DotFunction
+from sassinspect.readers.listing.dot_graph import DotFunction
 from sassinspect.render.drawing.outline import Link, Node, Outline
 
 
 def given_outline(given: DotFunction, found: Annotated) -> Outline:
-    own, heat, positions = found.own, found.heat, found.positions
-    graph = heat.graph
+    own, analysis, positions = found.own, found.analysis, found.positions
+    graph = analysis.graph
     starts = [own.position(node.offset) for node in given.nodes]
     nodes: dict[str, Node] = {}
     for node, start, stop in zip(given.nodes, starts, [*starts[1:], len(positions)], strict=True):
         span = range(positions[start], positions[stop - 1] + 1)
         first = graph.instructions[span.start].offset
         blocks = tuple(dict.fromkeys(graph.block_at(graph.instructions[at].offset).first for at in span))
-        summary = heat.of_range(span.start, span.stop)
+        summary = analysis.of_range(span.start, span.stop)
         nodes[node.name] = Node(first, summary, graph.loop_at(first), blocks, span, name=node.name)
 
     links = []

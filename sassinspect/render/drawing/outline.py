@@ -6,9 +6,9 @@ from itertools import count, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.heat import Basis, Summary, combined
-from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.profile.heat import Basis, Summary, combined
 
 #: About as many nodes as can be read on one screen.
 DEFAULT_NODES = 24
@@ -42,18 +42,18 @@ class Outline(NamedTuple):
     offsets_known: bool = True
 
 
-def outline(heat: Heat, most_nodes: int | None) -> Outline:
-    graph = heat.graph
+def outline(analysis: FunctionAnalysis, most_nodes: int | None) -> Outline:
+    graph = analysis.graph
     blocks = [first for first, block in graph.blocks.items() if not block.padding]
     if most_nodes is None or len(blocks) <= most_nodes:
-        nodes = [_node(heat, [first]) for first in blocks]
+        nodes = [_node(analysis, [first]) for first in blocks]
     else:
-        nodes = sorted(_folded(heat, blocks, most_nodes), key=lambda node: node.first)
-    return Outline(nodes, _links(heat, nodes))
+        nodes = sorted(_folded(analysis, blocks, most_nodes), key=lambda node: node.first)
+    return Outline(nodes, _links(analysis, nodes))
 
 
-def _links(heat: Heat, nodes: Sequence[Node]) -> list[Link]:
-    graph = heat.graph
+def _links(analysis: FunctionAnalysis, nodes: Sequence[Node]) -> list[Link]:
+    graph = analysis.graph
     owners = {first: node for node in nodes for first in node.blocks}
     edges: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for first, node in owners.items():
@@ -69,15 +69,15 @@ def _links(heat: Heat, nodes: Sequence[Node]) -> list[Link]:
     return links + [Link(source, target, (), call=True) for source, target in calls if source != target]
 
 
-def _folded(heat: Heat, blocks: Sequence[int], most_nodes: int) -> list[Node]:
+def _folded(analysis: FunctionAnalysis, blocks: Sequence[int], most_nodes: int) -> list[Node]:
     """Start with a node for each routine, and keep opening the most telling one while there is room."""
-    graph = heat.graph
+    graph = analysis.graph
     routines: dict[int, list[Item]] = {}
     outermost = [loop for loop in graph.loops if not loop.parent]
     for item in _in_order([first for first in blocks if not graph.loop_at(first)], outermost):
         routines.setdefault(graph.routine_at(_first(item)).entry, []).append(item)
     own, *others = routines.values()
-    others.sort(key=lambda items: _interest(heat, _summary(heat, items)))
+    others.sort(key=lambda items: _interest(analysis, _summary(analysis, items)))
     rest = [item for items in others[_MOST_ROUTINES:] for item in items]
 
     closed = [sorted(rest, key=_first)] if rest else []
@@ -86,39 +86,41 @@ def _folded(heat: Heat, blocks: Sequence[int], most_nodes: int) -> list[Node]:
 
     def offer(parts: Sequence[list[Item]]) -> None:
         for items in parts:
-            if len(items) == 1 and (not isinstance(items[0], Loop) or items[0] in heat.waits):
+            if len(items) == 1 and (not isinstance(items[0], Loop) or items[0] in analysis.waits):
                 closed.append(items)
             else:
-                heapq.heappush(pending, (_interest(heat, _summary(heat, items)), next(order), items))
+                heapq.heappush(pending, (_interest(analysis, _summary(analysis, items)), next(order), items))
 
     offer([own, *others[:_MOST_ROUTINES]])
     while pending:
         items = heapq.heappop(pending)[2]
-        parts = _split(heat, items)
+        parts = _split(analysis, items)
         # Cold code only fills a picture that would be half empty.
-        room = most_nodes if _is_hot(heat, _summary(heat, items)) else most_nodes // 2
+        room = most_nodes if _is_hot(analysis, _summary(analysis, items)) else most_nodes // 2
         if items is own or len(closed) + len(pending) + len(parts) <= room:
             offer([list(part) for part in parts])
         else:
             closed.append(items)
-    return [_node(heat, items) for items in closed]
+    return [_node(analysis, items) for items in closed]
 
 
-def _interest(heat: Heat, summary: Summary) -> tuple[float, ...]:
+def _interest(analysis: FunctionAnalysis, summary: Summary) -> tuple[float, ...]:
     """Sorts the most telling first."""
-    return not summary.matrix, -(heat.share(summary) or 0), -summary.depth, -summary.instructions
+    return not summary.matrix, -(analysis.share(summary) or 0), -summary.depth, -summary.instructions
 
 
-def _is_hot(heat: Heat, summary: Summary) -> bool:
-    return bool(summary.matrix) or heat.level(summary) >= (1 if heat.scale.basis is Basis.NESTING else 2)
+def _is_hot(analysis: FunctionAnalysis, summary: Summary) -> bool:
+    return bool(summary.matrix) or analysis.level(summary) >= (
+        1 if analysis.scale.basis is Basis.NESTING else 2
+    )
 
 
-def _split(heat: Heat, items: list[Item]) -> list[list[Item]]:
+def _split(analysis: FunctionAnalysis, items: list[Item]) -> list[list[Item]]:
     """By the first of these that parts them: matrix code and warm loops, warm blocks, what never ran."""
     if len(items) == 1 and isinstance(loop := items[0], Loop):
         items = _in_order(loop.own_blocks, loop.children)
-    summaries = [_summary(heat, [item]) for item in items]
-    warm = [bool(summary.matrix or heat.level(summary)) for summary in summaries]
+    summaries = [_summary(analysis, [item]) for item in items]
+    warm = [bool(summary.matrix or analysis.level(summary)) for summary in summaries]
     leading = [
         is_warm and (isinstance(item, Loop) or bool(summary.matrix))
         for item, summary, is_warm in zip(items, summaries, warm, strict=True)
@@ -143,16 +145,16 @@ def _first(item: Item) -> int:
     return item.header if isinstance(item, Loop) else item
 
 
-def _summary(heat: Heat, items: Sequence[Item]) -> Summary:
-    parts = [heat.loops[item] if isinstance(item, Loop) else heat.blocks[item] for item in items]
+def _summary(analysis: FunctionAnalysis, items: Sequence[Item]) -> Summary:
+    parts = [analysis.loops[item] if isinstance(item, Loop) else analysis.blocks[item] for item in items]
     return parts[0] if len(parts) == 1 else combined(parts)
 
 
-def _node(heat: Heat, items: Sequence[Item]) -> Node:
-    graph, head = heat.graph, items[0]
+def _node(analysis: FunctionAnalysis, items: Sequence[Item]) -> Node:
+    graph, head = analysis.graph, items[0]
     loops = tuple(item for item in items if isinstance(item, Loop))
     blocks = tuple(first for item in items for first in (item.blocks if isinstance(item, Loop) else [item]))
     around = head.parent if isinstance(head, Loop) else graph.loop_at(head)
     block = graph.blocks[blocks[0]]
     span = range(block.start, block.stop) if len(blocks) == 1 and not loops else None
-    return Node(_first(head), _summary(heat, items), around, blocks, span, loops)
+    return Node(_first(head), _summary(analysis, items), around, blocks, span, loops)

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING
 
-from sassinspect.analysis.function import Heat, hottest_block, hottest_loop
-from sassinspect.analysis.graph import Block, Call, Graph
-from sassinspect.analysis.heat import Basis
-from sassinspect.analysis.loops import Loop
+from sassinspect.analysis.cfg.graph import Block, Call, Graph
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.function import FunctionAnalysis, hottest_block, hottest_loop
+from sassinspect.analysis.profile.heat import Basis
 from sassinspect.isa import instruction_set
 from sassinspect.model.instruction import Class
 from sassinspect.phrases import percent
 from sassinspect.render import captions
-from sassinspect.render.annotated import source_lines
-from sassinspect.render.documents import Json
+from sassinspect.render.json.documents import Json
 from sassinspect.render.page.pictures import Picture, prefix
+from sassinspect.render.text.listing import source_lines
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,31 +28,33 @@ _MOST_LOOPS = 8
 _LONGEST_SOURCE = 200
 
 
-def code_data(heats: Sequence[Heat], picture: Picture) -> Json:
-    """`heats` are the kernel's parts: its own function, then its callees."""
-    own = heats[0]
-    hottest = _hottest(heats)
+def code_data(analyses: Sequence[FunctionAnalysis], picture: Picture) -> Json:
+    """`analyses` are the kernel's parts: its own function, then its callees."""
+    own = analyses[0]
+    hottest = _hottest(analyses)
     return {
-        "parts": [_part(heats, number, picture) for number in range(len(heats))],
+        "parts": [_part(analyses, number, picture) for number in range(len(analyses))],
         "classes": list(_CLASSES),
         "warp": instruction_set(own.graph.function.arch).terms.warp,
         "executed": own.scale.executed,
         "samples": own.scale.samples or None,
-        "executedMix": _by_class(heats, [heat.counts.executed for heat in heats]),
-        "sampleMix": _by_class(heats, [heat.counts.samples for heat in heats]) if _by_samples(own) else None,
-        "loops": _main_loops(heats),
-        "loopCount": sum(len(heat.graph.loops) - len(heat.waits) for heat in heats),
+        "executedMix": _by_class(analyses, [analysis.counts.executed for analysis in analyses]),
+        "sampleMix": _by_class(analyses, [analysis.counts.samples for analysis in analyses])
+        if _by_samples(own)
+        else None,
+        "loops": _main_loops(analyses),
+        "loopCount": sum(len(analysis.graph.loops) - len(analysis.waits) for analysis in analyses),
         "heat": captions.heat_basis(own.scale),
         "hottest": hottest,
-        "start": _skipping_branch(heats) or hottest or _first_matrix(heats) or _place(0, 0),
+        "start": _skipping_branch(analyses) or hottest or _first_matrix(analyses) or _place(0, 0),
         "svg": picture.svg and picture.svg.replace("\n", " "),
         "noGraph": picture.failure and f"No graph: {picture.failure}.",
     }
 
 
-def _part(heats: Sequence[Heat], number: int, picture: Picture) -> Json:
-    heat = heats[number]
-    graph, counts = heat.graph, heat.counts
+def _part(analyses: Sequence[FunctionAnalysis], number: int, picture: Picture) -> Json:
+    analysis = analyses[number]
+    graph, counts = analysis.graph, analysis.counts
     name = captions.function_name(graph.function.name)
     titles = {routine.entry: f"subroutine {captions.routine_name(routine)}" for routine in graph.routines[1:]}
     if number and graph.routines:
@@ -60,10 +62,10 @@ def _part(heats: Sequence[Heat], number: int, picture: Picture) -> Json:
     calls = {call.offset: call for call in graph.calls}
     blocks = []
     for block in graph.blocks.values():
-        fields = _block(heat, block, number) | {
+        fields = _block(analysis, block, number) | {
             "title": titles.get(block.first),
             "node": picture.nodes.get((number, block.first)),
-            "call": _callee(heats, number, calls[block.last]) if block.last in calls else None,
+            "call": _callee(analyses, number, calls[block.last]) if block.last in calls else None,
         }
         blocks.append({"start": block.start} | {key: value for key, value in fields.items() if value})
     return {
@@ -80,17 +82,17 @@ def _part(heats: Sequence[Heat], number: int, picture: Picture) -> Json:
     }
 
 
-def _block(heat: Heat, block: Block, number: int) -> Json:
-    graph = heat.graph
+def _block(analysis: FunctionAnalysis, block: Block, number: int) -> Json:
+    graph = analysis.graph
     loop = graph.loop_at(block.first)
     sources = graph.predecessors(block)
     jumps = {
-        target: _jump_kind(heat, block, target)
+        target: _jump_kind(analysis, block, target)
         for target in graph.successors(block)
         if graph.blocks[target].start != block.stop
     }
     remark = None
-    if block.first in heat.skipping:
+    if block.first in analysis.skipping:
         falls_past = set(jumps.values()) == {"dead"} and len(graph.successors(block)) > 1
         remark = "never taken: it leads to the matrix code" if falls_past else "skips the matrix code"
     return {
@@ -98,42 +100,46 @@ def _block(heat: Heat, block: Block, number: int) -> Json:
         "padding": block.padding,
         "depth": loop.depth if loop else 0,
         "frame": f"{prefix(number)}loop-{loop.header:04x}" if loop else None,
-        "loop": _loop_heading(heat, loop) if loop and loop.header == block.first else None,
+        "loop": _loop_heading(analysis, loop) if loop and loop.header == block.first else None,
         "from": [source.last for source in sources if source.stop != block.start],
         "jumps": [{"offset": target, "kind": kind} for target, kind in jumps.items()],
         "remark": "targets not known" if block.unresolved else remark,
     }
 
 
-def _jump_kind(heat: Heat, block: Block, target: int) -> str:
-    if heat.edges.get((block.first, target)) == 0:
+def _jump_kind(analysis: FunctionAnalysis, block: Block, target: int) -> str:
+    if analysis.edges.get((block.first, target)) == 0:
         return "dead"
-    if block.first in heat.skipping:
+    if block.first in analysis.skipping:
         return "skip"
-    loop = heat.graph.loop_at(target)
-    return "back" if loop and loop.header == target and heat.graph.holds(loop, block.first) else "branch"
+    loop = analysis.graph.loop_at(target)
+    return "back" if loop and loop.header == target and analysis.graph.holds(loop, block.first) else "branch"
 
 
-def _loop_heading(heat: Heat, loop: Loop) -> str:
-    share = heat.share(heat.loops[loop])
-    shares = [f"{percent(share)} of {'samples' if _by_samples(heat) else 'executions'}"] if share else []
+def _loop_heading(analysis: FunctionAnalysis, loop: Loop) -> str:
+    share = analysis.share(analysis.loops[loop])
+    shares = [f"{percent(share)} of {'samples' if _by_samples(analysis) else 'executions'}"] if share else []
     return " · ".join(
-        [f"{captions.loop_kind(heat, loop)} {loop.header:#x}", *captions.loop_facts(heat, loop), *shares]
+        [
+            f"{captions.loop_kind(analysis, loop)} {loop.header:#x}",
+            *captions.loop_facts(analysis, loop),
+            *shares,
+        ]
     )
 
 
-def _by_samples(heat: Heat) -> bool:
+def _by_samples(analysis: FunctionAnalysis) -> bool:
     """A handful of samples is listed, but no shares are taken of it."""
-    return heat.scale.basis is Basis.SAMPLES
+    return analysis.scale.basis is Basis.SAMPLES
 
 
-def _callee(heats: Sequence[Heat], number: int, call: Call) -> Json | None:
+def _callee(analyses: Sequence[FunctionAnalysis], number: int, call: Call) -> Json | None:
     if call.target is not None:
-        routine = heats[number].graph.routine_at(call.target)
+        routine = analyses[number].graph.routine_at(call.target)
         return _place(number, call.target) | {"name": captions.routine_name(routine)}
-    for other, heat in enumerate(heats):
-        if heat.graph.function.name == call.callee:
-            return _place(other, 0) | {"name": captions.function_name(heat.graph.function.name)}
+    for other, analysis in enumerate(analyses):
+        if analysis.graph.function.name == call.callee:
+            return _place(other, 0) | {"name": captions.function_name(analysis.graph.function.name)}
     return None
 
 
@@ -166,40 +172,42 @@ def _sources(graph: Graph) -> dict[int, Json]:
     return found
 
 
-def _by_class(heats: Sequence[Heat], weights: Iterable[NDArray[np.int64] | None]) -> Counter[Class] | None:
+def _by_class(
+    analyses: Sequence[FunctionAnalysis], weights: Iterable[NDArray[np.int64] | None]
+) -> Counter[Class] | None:
     totals: Counter[Class] = Counter()
-    for heat, own in zip(heats, weights, strict=True):
-        for instruction, weight in zip(heat.graph.instructions, _plain(own) or (), strict=False):
+    for analysis, own in zip(analyses, weights, strict=True):
+        for instruction, weight in zip(analysis.graph.instructions, _plain(own) or (), strict=False):
             totals[instruction.form.class_] += weight
     return totals or None
 
 
-def _main_loops(heats: Sequence[Heat]) -> list[Json]:
+def _main_loops(analyses: Sequence[FunctionAnalysis]) -> list[Json]:
     """In the order of the listing. A loop ranks at least as high as those inside it, so nests stay whole."""
 
     def interest(candidate: tuple[int, Loop]) -> tuple[bool, float, int]:
-        heat, loop = heats[candidate[0]], candidate[1]
-        summary = heat.loops[loop]
-        return not summary.matrix, -(heat.share(summary) or 0), -summary.instructions
+        analysis, loop = analyses[candidate[0]], candidate[1]
+        summary = analysis.loops[loop]
+        return not summary.matrix, -(analysis.share(summary) or 0), -summary.instructions
 
     loops = [
         (number, loop)
-        for number, heat in enumerate(heats)
-        for loop in heat.graph.loops
-        if loop not in heat.waits
+        for number, analysis in enumerate(analyses)
+        for loop in analysis.graph.loops
+        if loop not in analysis.waits
     ]
     telling = (
         (number, loop)
         for number, loop in loops
-        if heats[number].loops[loop].matrix or not heats[number].loops[loop].dead
+        if analyses[number].loops[loop].matrix or not analyses[number].loops[loop].dead
     )
     chosen = set(sorted(telling, key=interest)[:_MOST_LOOPS])
-    return [_loop(heats[number], number, loop) for number, loop in loops if (number, loop) in chosen]
+    return [_loop(analyses[number], number, loop) for number, loop in loops if (number, loop) in chosen]
 
 
-def _loop(heat: Heat, number: int, loop: Loop) -> Json:
-    summary, trips = heat.loops[loop], heat.trips(loop)
-    where = f" of {captions.function_name(heat.graph.function.name)}" if number else ""
+def _loop(analysis: FunctionAnalysis, number: int, loop: Loop) -> Json:
+    summary, trips = analysis.loops[loop], analysis.trips(loop)
+    where = f" of {captions.function_name(analysis.graph.function.name)}" if number else ""
     return _place(number, loop.header) | {
         "title": f"{loop.header:#x}{where}",
         "depth": loop.depth,
@@ -208,25 +216,27 @@ def _loop(heat: Heat, number: int, loop: Loop) -> Json:
         "matrix": summary.matrix.total(),
         "spills": summary.spills,
         "trips": captions.trip_count(trips) if trips else None,
-        "executed": heat.executed_share(summary),
-        "samples": heat.sample_share(summary) if _by_samples(heat) else None,
+        "executed": analysis.executed_share(summary),
+        "samples": analysis.sample_share(summary) if _by_samples(analysis) else None,
     }
 
 
-def _hottest(heats: Sequence[Heat]) -> Json | None:
-    if loop := hottest_loop(heats):
-        return _place(heats.index(loop[0]), loop[1].header)
-    block = hottest_block(heats) if heats[0].scale.basis is not Basis.NESTING else None
-    return block and _place(heats.index(block[0]), block[1].first)
+def _hottest(analyses: Sequence[FunctionAnalysis]) -> Json | None:
+    if loop := hottest_loop(analyses):
+        return _place(analyses.index(loop[0]), loop[1].header)
+    block = hottest_block(analyses) if analyses[0].scale.basis is not Basis.NESTING else None
+    return block and _place(analyses.index(block[0]), block[1].first)
 
 
-def _skipping_branch(heats: Sequence[Heat]) -> Json | None:
+def _skipping_branch(analyses: Sequence[FunctionAnalysis]) -> Json | None:
     places = (
-        _place(n, heat.graph.blocks[min(heat.skipping)].last) for n, heat in enumerate(heats) if heat.skipping
+        _place(n, analysis.graph.blocks[min(analysis.skipping)].last)
+        for n, analysis in enumerate(analyses)
+        if analysis.skipping
     )
     return next(places, None)
 
 
-def _first_matrix(heats: Sequence[Heat]) -> Json | None:
-    parts = enumerate(heat.graph.instructions for heat in heats)
+def _first_matrix(analyses: Sequence[FunctionAnalysis]) -> Json | None:
+    parts = enumerate(analysis.graph.instructions for analysis in analyses)
     return next((_place(n, each.offset) for n, own in parts for each in own if each.form.matrix), None)

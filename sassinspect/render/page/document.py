@@ -13,19 +13,19 @@ import jinja2
 from markupsafe import Markup
 
 from sassinspect import processes
-from sassinspect.analysis.function import kernel_heat
-from sassinspect.diagnosis.explanation import Explanation
+from sassinspect.analysis.function import analyses_of
+from sassinspect.diagnosis.explain import Explanation
 from sassinspect.isa import instruction_set
 from sassinspect.model.kernel import Kernel
 from sassinspect.phrases import listed
-from sassinspect.render.documents import Json
 from sassinspect.render.drawing import stylesheet
+from sassinspect.render.json.documents import Json
 from sassinspect.render.page.code import code_data
 from sassinspect.render.page.entries import entries
 from sassinspect.render.page.opening import opening
 from sassinspect.render.page.pictures import picture
 from sassinspect.render.styles import CLASS_COLOURS, PALETTE
-from sassinspect.render.terminal import printable
+from sassinspect.render.text.terminal import printable
 
 _STYLES = ("page", "overview", "kernel", "code")
 #: They share one scope, and only the last one acts.
@@ -88,10 +88,10 @@ def _codes(
     explanation: Explanation, kernels: Sequence[Kernel], progress: Progress
 ) -> Iterator[tuple[_Data, str | None]]:
     """Graphviz runs in processes of its own, which threads can wait for side by side."""
-    heats = [kernel_heat(kernel, explanation.graphs) for kernel in kernels]
+    analyses = [analyses_of(kernel, explanation.graphs) for kernel in kernels]
     with processes.pool(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
-        for done, (own, drawn) in enumerate(zip(heats, pool.map(picture, heats), strict=True)):
-            progress("drawing", done, len(heats))
+        for done, (own, drawn) in enumerate(zip(analyses, pool.map(picture, analyses), strict=True)):
+            progress("drawing", done, len(analyses))
             yield _packed(code_data(own, drawn)), drawn.failure
 
 

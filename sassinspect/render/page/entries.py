@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from sassinspect.analysis.graph import Graph
-from sassinspect.analysis.mix import main_arithmetic
-from sassinspect.diagnosis.explanation import Explanation
+from sassinspect.analysis.cfg.graph import Graph
+from sassinspect.analysis.patterns.mix import main_arithmetic
+from sassinspect.diagnosis.explain import Explanation
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import listed
-from sassinspect.render.documents import Json
+from sassinspect.render.json.documents import Json
 from sassinspect.render.labels import labels
 from sassinspect.render.page.opening import time_text
 from sassinspect.render.page.sentences import finding_data, pieces

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from sassinspect.analysis.graph import Graph
-from sassinspect.diagnosis.explanation import Explanation
+from sassinspect.analysis.cfg.graph import Graph
+from sassinspect.diagnosis.explain import Explanation
 from sassinspect.diagnosis.overview import Overview, Spent
 from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import counted, duration, percent
-from sassinspect.render.documents import Json
-from sassinspect.render.explain import groups, runs_as_text
-from sassinspect.render.overview import spent_words
+from sassinspect.render.json.documents import Json
 from sassinspect.render.page.sentences import finding_data
+from sassinspect.render.text.explain import groups, runs_as_text
+from sassinspect.render.text.overview import spent_words
 from sassinspect.render.words import Words, dimensions
 
 _FIRST_STEPS = 3

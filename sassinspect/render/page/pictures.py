@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.function import Heat
-from sassinspect.analysis.heat import combined
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.profile.heat import combined
 from sassinspect.errors import ToolError
 from sassinspect.phrases import counted
 from sassinspect.render.drawing import Figure, Panel, draw, render
@@ -27,13 +27,13 @@ def prefix(part: int) -> str:
     return f"f{part}-"
 
 
-def picture(heats: Sequence[Heat]) -> Picture:
-    parts = _parts_to_draw(heats)
+def picture(analyses: Sequence[FunctionAnalysis]) -> Picture:
+    parts = _parts_to_draw(analyses)
     if not parts:
         return Picture(None, {}, "it has no instructions")
-    left_out = len(heats) - len(parts)
+    left_out = len(analyses) - len(parts)
     subtitle = f"{counted(left_out, 'more callee')} in the listing only" if left_out else ""
-    panel = Panel("", subtitle, [Figure(heats[part], prefix=prefix(part)) for part in parts])
+    panel = Panel("", subtitle, [Figure(analyses[part], prefix=prefix(part)) for part in parts])
     failure = ""
     for most_nodes, seconds in _ATTEMPTS:
         drawing = draw([panel], most_nodes=most_nodes)
@@ -53,10 +53,10 @@ def picture(heats: Sequence[Heat]) -> Picture:
     return Picture(None, {}, failure)
 
 
-def _parts_to_draw(heats: Sequence[Heat]) -> list[int]:
+def _parts_to_draw(analyses: Sequence[FunctionAnalysis]) -> list[int]:
     def interest(part: int) -> tuple[bool, bool, float]:
-        whole = combined(heats[part].routines.values())
-        return part > 0, not whole.matrix, -(heats[part].share(whole) or 0)
+        whole = combined(analyses[part].routines.values())
+        return part > 0, not whole.matrix, -(analyses[part].share(whole) or 0)
 
-    parts = [part for part, heat in enumerate(heats) if heat.graph.instructions]
+    parts = [part for part, analysis in enumerate(analyses) if analysis.graph.instructions]
     return sorted(sorted(parts, key=interest)[: _MOST_CALLEES + 1])

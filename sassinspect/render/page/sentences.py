@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from sassinspect.analysis.graph import Graph
+from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.model.finding import Finding, Location, Measurement
 from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 from sassinspect.phrases import number
-from sassinspect.render.documents import Json
+from sassinspect.render.json.documents import Json
 from sassinspect.render.words import Link, Text, Words
 
 

@@ -1,6 +1,6 @@
 """What is said of a kernel before its findings: the evidence for its verdict, and its matrix loop."""
 
-from sassinspect.analysis.peak import Peak
+from sassinspect.analysis.flops.peak import Peak
 from sassinspect.diagnosis.efficiency import Efficiency
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.kernel import Kernel, Verdict

@@ -1,0 +1,1 @@
+"""Blocks, edges, loops and calls."""

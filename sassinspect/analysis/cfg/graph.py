@@ -1,0 +1,313 @@
+"""The control-flow graph of one function."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeVar
+
+import networkx as nx
+
+from sassinspect import limits
+from sassinspect.analysis.cfg.loops import Loop, find_loops
+from sassinspect.errors import ToolError
+from sassinspect.isa import instruction_set
+from sassinspect.model.code import Function
+from sassinspect.model.finding import Location
+from sassinspect.model.instruction import Class, Flow, Instruction
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+class Block(NamedTuple):
+    first: int  # offset of its first instruction, by which blocks are named
+    last: int
+    start: int  # its instructions are `graph.instructions[start:stop]`
+    stop: int
+    padding: bool = False
+    unresolved: bool = False  # it ends in a jump whose targets are not known
+    unreachable: bool = False  # no path leads to it
+
+
+class Call(NamedTuple):
+    offset: int
+    target: int | None  # the subroutine's entry, if it is in this section
+    callee: str | None
+
+
+class Routine(NamedTuple):
+    """The function's own code, or a subroutine in its section. It reaches to the next one's entry."""
+
+    entry: int
+    name: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    function: Function
+    instructions: tuple[Instruction, ...]
+    blocks: Mapping[int, Block]  # in order; every instruction is in exactly one
+    #: Nodes are the blocks' first offsets, and a block's fall-through is its first successor. An edge has
+    #: the `condition` under which it is taken, or None.
+    cfg: "nx.DiGraph[int]"
+    routines: tuple[Routine, ...]
+    calls: tuple[Call, ...]
+
+    @cached_property
+    def loops(self) -> tuple[Loop, ...]:
+        successors = {first: list(targets) for first, targets in self.cfg.adjacency()}
+        return tuple(find_loops(successors, [*(routine.entry for routine in self.routines), *self.blocks]))
+
+    @cached_property
+    def undecoded(self) -> int:
+        """How many instructions are not valid code, or could not be parsed."""
+        return sum(not instruction.understood for instruction in self.instructions)
+
+    def successors(self, block: Block) -> list[int]:
+        return list(self.cfg.successors(block.first))
+
+    def predecessors(self, block: Block) -> list[Block]:
+        return [self.blocks[first] for first in self.cfg.predecessors(block.first)]
+
+    def positions(self, blocks: Iterable[int]) -> list[int]:
+        """The indices of the instructions in these blocks."""
+        return [at for first in blocks for at in range(self.blocks[first].start, self.blocks[first].stop)]
+
+    def location(self, position: int) -> Location:
+        instruction = self.instructions[position]
+        return Location(self.function.name, instruction.offset, instruction.mnemonic, instruction.form.name)
+
+    def locations(self, positions: Iterable[int]) -> tuple[Location, ...]:
+        return tuple(map(self.location, positions))
+
+    def header(self, loop: Loop) -> Location:
+        return self.location(self.position(loop.header))
+
+    def block_of(self, position: int) -> Block:
+        return self.block_at(self._offsets[position])
+
+    def loop_of(self, position: int) -> Loop | None:
+        return self.loop_at(self._offsets[position])
+
+    def position(self, offset: int) -> int:
+        """The index of the instruction at an offset."""
+        return bisect_left(self._offsets, offset)
+
+    def block_at(self, offset: int) -> Block:
+        return self.blocks[self._firsts[bisect_right(self._firsts, offset) - 1]]
+
+    def loop_at(self, offset: int) -> Loop | None:
+        """The innermost loop around an instruction."""
+        return self._innermost.get(self.block_at(offset).first)
+
+    def routine_at(self, offset: int) -> Routine:
+        return self.routines[bisect_right(self.routines, offset, key=lambda routine: routine.entry) - 1]
+
+    def holds(self, loop: Loop, offset: int) -> bool:
+        """Whether an instruction is in a loop, or in one inside it."""
+        inner = self.loop_at(offset)
+        return inner is not None and self._nests[inner].start in self._nests[loop]
+
+    @cached_property
+    def _nests(self) -> Mapping[Loop, range]:
+        """The positions in `loops` of each loop and of those inside it."""
+        nests: dict[Loop, range] = {}
+        for at, loop in reversed(list(enumerate(self.loops))):
+            nests[loop] = range(at, nests[loop.children[-1]].stop if loop.children else at + 1)
+        return nests
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [instruction.offset for instruction in self.instructions]
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return list(self.blocks)
+
+    @cached_property
+    def _innermost(self) -> dict[int, Loop]:
+        return {block: loop for loop in self.loops for block in loop.own_blocks}
+
+
+def reachable(digraph: "nx.DiGraph[Node]", sources: Iterable[Node]) -> set[Node]:
+    """The sources, and all nodes that a path from one of them leads to."""
+    return set(chain.from_iterable(nx.bfs_layers(digraph, list(sources))))
+
+
+def graphs_of(
+    functions: Iterable[Function], warn: Callable[[str], None] | None = None
+) -> dict[Function, Graph]:
+    """Decode functions in one batch, and build their graphs.
+
+    One that is beyond a limit is an error, or given `warn`, is left out.
+    """
+
+    def within(function: Function, count: int, noun: str, limit: int) -> bool:
+        if count > limit:
+            message = f"{function.name} has {count:,} {noun}, above the limit of {limit:,} for a graph"
+            if warn is None:
+                raise ToolError(f"{message}: choose other kernels with -k")
+            warn(message)
+        return count <= limit
+
+    by_set = defaultdict(list)
+    for function in dict.fromkeys(functions):
+        size = function.census.instructions if function.census else 0
+        if within(function, size, "instructions", limits.MAX_FUNCTION_INSTRUCTIONS):
+            by_set[instruction_set(function.arch)].append(function)
+    graphs = {
+        function: build_graph(function, instructions)
+        for isa, batch in by_set.items()
+        for function, instructions in zip(batch, isa.decode(batch), strict=True)
+    }
+    return {
+        function: graph
+        for function, graph in graphs.items()
+        if within(function, len(graph.blocks), "blocks", limits.MAX_BLOCKS)
+        and within(function, _depth_if_deep(graph), "nested loops", limits.MAX_LOOP_DEPTH)
+    }
+
+
+def _depth_if_deep(graph: Graph) -> int:
+    """A graph with few blocks cannot be deep, and need not pay for finding its loops."""
+    is_small = len(graph.blocks) <= limits.MAX_LOOP_DEPTH
+    return 0 if is_small else max((loop.depth for loop in graph.loops), default=0)
+
+
+def build_graph(function: Function, instructions: tuple[Instruction, ...]) -> Graph:
+    cfg: nx.DiGraph[int] = nx.DiGraph(name=function.name)
+    if not instructions:
+        return Graph(function, (), {}, cfg, (), ())
+    offsets = [instruction.offset for instruction in instructions]
+    symbols = function.body().subroutines
+    names = {at: name for offset, name in symbols.items() for at in _positions([offset], offsets)}
+    targets = {
+        at: _positions(instruction.targets, offsets)
+        for at, instruction in enumerate(instructions)
+        if instruction.flow is not Flow.NEXT
+    }
+    padding = _padding_start(instructions, targets)
+    starts = {0, padding, *names, *(at + 1 for at in targets if at < padding)}
+    starts.update(target for found in targets.values() for target in found)
+    returns = {
+        at: _positions([back], offsets) for at in targets if (back := instructions[at].returns_to) is not None
+    }
+    starts.update(back for found in returns.values() for back in found)
+    bounds = sorted(starts | {len(instructions)})
+    stops = dict(pairwise(bounds))
+
+    far_jumps = _far_jumps(instructions, targets, stops, names)
+    calls = [at for at in targets if instructions[at].flow is Flow.CALL and at not in far_jumps]
+    entries = {0, *names, *(target for at in calls for target in targets[at])}
+
+    blocks = {}
+    cfg.add_nodes_from(offsets[start] for start in stops)
+    for start, stop in stops.items():
+        last = instructions[stop - 1]
+        jumps = last.flow is Flow.JUMP or stop - 1 in far_jumps
+        goes_on = last.condition or (last.flow in (Flow.NEXT, Flow.CALL) and not jumps)
+        following = [stop] if goes_on and stop < padding and stop not in entries else []
+        if returns.get(stop - 1):
+            following = (following if last.condition else []) + returns[stop - 1]
+        following += targets[stop - 1] if jumps and start < padding else ()
+        for at in following:
+            tested = last.condition if at in targets.get(stop - 1, ()) else ()
+            cfg.add_edge(offsets[start], offsets[at], condition=" & ".join(map(str, tested)) or None)
+        unresolved = jumps and (not last.targets or len(targets[stop - 1]) < len(last.targets))
+        block = Block(offsets[start], last.offset, start, stop, start >= padding, unresolved)
+        blocks[block.first] = block
+    _mark_unreachable(blocks, cfg, instructions, {offsets[at] for at in entries})
+
+    return Graph(
+        function,
+        instructions,
+        blocks,
+        cfg,
+        tuple(Routine(offsets[at], names.get(at) if at else function.name) for at in sorted(entries)),
+        tuple(
+            Call(offsets[at], offsets[targets[at][0]] if targets[at] else None, instructions[at].callee)
+            for at in calls
+        ),
+    )
+
+
+def _positions(targets: Iterable[int], offsets: Sequence[int]) -> list[int]:
+    """A target may be the control word just before an instruction. One outside a fragment is dropped."""
+    found = ((bisect_left(offsets, target), target) for target in targets)
+    return [at for at, target in found if at < len(offsets) and offsets[at] - target <= 8]
+
+
+def _is_filler(instructions: Sequence[Instruction], at: int) -> bool:
+    instruction = instructions[at]
+    if instruction.flow is Flow.JUMP and not instruction.condition and len(instruction.targets) == 1:
+        before = instructions[at - 1].offset if at else instruction.offset - 16
+        return before < instruction.targets[0] <= instruction.offset  # a branch to itself
+    return instruction.form.class_ is Class.NOP and instruction.flow is Flow.NEXT
+
+
+def _padding_start(instructions: Sequence[Instruction], targets: Mapping[int, list[int]]) -> int:
+    """Where the self-branch and the NOPs after the last real instruction begin."""
+    reached = max((to for at, found in targets.items() for to in found if to != at), default=0)
+    start = len(instructions)
+    while start - 1 > reached and _is_filler(instructions, start - 1):
+        start -= 1
+    return start
+
+
+def _mark_unreachable(
+    blocks: dict[int, Block], cfg: "nx.DiGraph[int]", instructions: Sequence[Instruction], entries: set[int]
+) -> None:
+    """Dead code has no edges, as in nvdisasm's graphs. Old toolkits also pad between subroutines."""
+    reached = reachable(cfg, entries)
+    # Code that returns, beside a call that leads nowhere, is a subroutine that the input did not place.
+    unplaced = any(each.flow is Flow.CALL and not each.targets for each in instructions) and any(
+        instructions[blocks[first].stop - 1].flow is Flow.RETURN for first in blocks.keys() - reached
+    )
+    # A fragment, an unknown jump or a call through a pointer may enter anywhere.
+    closed = (
+        instructions[0].offset <= 8
+        and not unplaced
+        and not any(block.unresolved for block in blocks.values())
+        and not any(instruction.form.indirect_call for instruction in instructions)
+    )
+    for first in blocks.keys() - reached:
+        block = blocks[first]
+        if all(_is_filler(instructions, at) for at in range(block.start, block.stop)):
+            blocks[first] = block._replace(padding=True)
+        elif closed:
+            blocks[first] = block._replace(unreachable=True)
+        if blocks[first] is not block:
+            cfg.remove_edges_from(list(cfg.out_edges(first)))
+
+
+def _far_jumps(
+    instructions: Sequence[Instruction],
+    targets: Mapping[int, list[int]],
+    stops: Mapping[int, int],
+    names: Mapping[int, str],
+) -> set[int]:
+    """The calls that are jumps: the compiler uses CALL for a branch too far for BRA's fast path."""
+    calls = [at for at in targets if instructions[at].flow is Flow.CALL and targets[at]]
+    if not calls:
+        return set()
+    # Nothing falls into a subroutine, though a call that never comes back may stand before one.
+    entries = {*names, *(targets[at][0] for at in calls if not instructions[at].condition)}
+    backwards: nx.DiGraph[int] = nx.DiGraph()
+    backwards.add_nodes_from(stops)
+    returns = []
+    for start, stop in stops.items():
+        last = instructions[stop - 1]
+        returns += [start] * (last.flow is Flow.RETURN or (last.flow is Flow.JUMP and not last.targets))
+        following = [stop] if last.condition or last.flow in (Flow.NEXT, Flow.CALL) else []
+        following += targets[stop - 1] if last.flow is Flow.JUMP else ()
+        backwards.add_edges_from((to, start) for to in following if to != stop or to not in entries)
+    returning = reachable(backwards, returns)
+    return {
+        at
+        for at in calls
+        if targets[at][0] not in returning
+        # Inside a subroutine, a far jump's target does reach a return. It has no symbol, though.
+        or (names and instructions[at].condition and targets[at][0] not in entries)
+    }

@@ -1,0 +1,1 @@
+"""Operations, and their share of the peak."""

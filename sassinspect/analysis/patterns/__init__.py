@@ -1,0 +1,1 @@
+"""What code does: its arithmetic, its matrix loop and its stalls."""

@@ -1,0 +1,236 @@
+"""Finds the loop that multiplies, and sorts the rest of the code into before it, after it and beside it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import networkx as nx
+
+from sassinspect.analysis.cfg.graph import Graph, reachable
+from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.dataflow.values import Values
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.model.instruction import Action, Awaited, Effect
+
+FAR_SPACES = ("global", "generic", "texture")
+NEAR_SPACES = ("shared", "generic", "tensor")
+
+
+class Phase(StrEnum):
+    BEFORE = "before"
+    INSIDE = "inside"
+    AFTER = "after"
+    BESIDE = "other_warps"  # warps that do not multiply, such as a producer's
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixLoop:
+    analysis: FunctionAnalysis
+    loop: Loop  # the busiest, where several multiply
+    loops: tuple[Loop, ...]  # all that multiply; each counts as inside
+    phases: Mapping[int, Phase]  # by block; one that never ran has none
+    producers: tuple[Loop, ...]  # where other warps fetch the operands, the busiest first
+
+    @property
+    def graph(self) -> Graph:
+        return self.analysis.graph
+
+    @property
+    def values(self) -> Values:
+        return self.analysis.values
+
+    def positions(self, phase: Phase) -> list[int]:
+        return self.graph.positions(first for first, own in self.phases.items() if own is phase)
+
+    def body(self, loop: Loop) -> list[int]:
+        """The instructions of a loop that ran, without its spins."""
+        graph, waits = self.graph, self.analysis.waits
+        blocks = (first for inner in loop.nest() if inner not in waits for first in inner.own_blocks)
+        kept = set(Phase) if loop in self.producers else {Phase.INSIDE}
+        return graph.positions(sorted(first for first in blocks if self.phases.get(first) in kept))
+
+    @property
+    def trips(self) -> float | None:
+        """Its passes on each entry. None where the epilogue jumps back in, so that tiles run together."""
+        has_epilogue = any(self.phases.get(first) is Phase.AFTER for first in self.loop.blocks)
+        return None if has_epilogue else self.analysis.trips(self.loop)
+
+    @cached_property
+    def samples(self) -> Mapping[Phase, int]:
+        """This function's samples in each phase. Empty if none were taken."""
+        totals: Counter[Phase] = Counter()
+        for first, phase in self.phases.items():
+            totals[phase] += self.analysis.blocks[first].samples or 0
+        return +totals
+
+    @cached_property
+    def unrolled_samples(self) -> int:
+        """Those of INSIDE that are in no matrix loop: multiplies that were unrolled or peeled off."""
+        looped = {first for loop in self.loops for first in loop.blocks}
+        blocks = (first for first, own in self.phases.items() if own is Phase.INSIDE and first not in looped)
+        return sum(self.analysis.blocks[first].samples or 0 for first in blocks)
+
+    @cached_property
+    def fetches(self) -> list[int]:
+        """The loads and copies from global memory, in the loop or in its producers."""
+        loops = (self.loop, *self.producers)
+        found = [at for loop in loops for at in self.body(loop) if is_fetch(self.values.effects[at])]
+        # Beside loads that say "global", generic ones read the tile back from shared memory.
+        return [at for at in found if self.values.effects[at].space != "generic"] or found
+
+
+def is_fetch(effect: Effect) -> bool:
+    return effect.action in (Action.LOAD, Action.COPY) and effect.space in FAR_SPACES and not effect.outward
+
+
+def _writes_out(effect: Effect) -> bool:
+    return effect.outward or (effect.action in (Action.STORE, Action.ATOMIC_ADD) and effect.space == "global")
+
+
+def matrix_loop(analysis: FunctionAnalysis) -> MatrixLoop | None:
+    """The loop that multiplies. None where most of the matrix instructions run in no loop."""
+    graph = analysis.graph
+    weights: Counter[Loop | None] = Counter()
+    multiplying = set()
+    for first, summary in analysis.blocks.items():
+        if summary.matrix and not summary.dead and not graph.blocks[first].unreachable:
+            inner, runs = graph.loop_at(first), analysis.runs(first)
+            loop = inner and _with_its_fetches(analysis, inner)
+            # Without counts, any loop outweighs straight code.
+            weights[loop] += summary.matrix.total() * (runs if runs is not None else bool(loop))
+            multiplying.add(first)
+    epilogues: set[int] = set()
+    # A loop around a matrix loop mostly goes over output tiles, with multiplies peeled off the inner one.
+    for outer in [loop for loop in weights if loop]:
+        if inner := next((each for each in outer.nest() if each is not outer and each in weights), None):
+            if weights[outer] > weights[inner] and (nested := _nested_epilogue(analysis, outer)):
+                epilogues |= nested
+            else:
+                weights[inner] += weights.pop(outer)
+    main = max(weights, key=weights.__getitem__, default=None)
+    if main is None:
+        return None
+    loops = tuple(loop for loop in weights if loop)
+    phases = _phases(analysis, multiplying.union(*(set(loop.blocks) - epilogues for loop in loops)))
+    phases.update({first: Phase.AFTER for first in epilogues if phases.get(first) is Phase.BEFORE})
+    if producers := _producers(analysis, phases, main):
+        # Groups of warps that take turns, or have no tile left, spin outside the loop while others multiply.
+        spins = (first for spin in analysis.waits for first in spin.own_blocks)
+        phases.update(
+            {first: Phase.BESIDE for first in spins if phases.get(first) in (Phase.BEFORE, Phase.AFTER)}
+        )
+    return MatrixLoop(analysis, main, loops, phases, producers)
+
+
+def _ran_in(analysis: FunctionAnalysis, loop: Loop) -> list[int]:
+    return analysis.graph.positions(first for first in loop.blocks if not analysis.blocks[first].dead)
+
+
+def _with_its_fetches(analysis: FunctionAnalysis, loop: Loop) -> Loop:
+    """A loop over one tile that was not unrolled belongs to the loop that fetches the tiles."""
+    outer: Loop | None = loop
+    while outer:
+        positions = _ran_in(analysis, outer)
+        # A loop that also writes results is the one over output tiles.
+        if any(_writes_out(analysis.values.effects[at]) for at in positions):
+            break
+        if any(is_fetch(analysis.values.effects[at]) for at in positions) or _polls(analysis, outer):
+            return outer
+        outer = outer.parent
+    return loop
+
+
+def _nested_epilogue(analysis: FunctionAnalysis, loop: Loop) -> set[int]:
+    """An epilogue that jumps back into the loop over K, for the next tile, looks like a loop inside it."""
+    writing = [
+        each
+        for each in loop.nest()
+        if any(_writes_out(analysis.values.effects[at]) for at in analysis.graph.positions(each.own_blocks))
+    ]
+    return set() if loop in writing else {first for each in writing for first in each.own_blocks}
+
+
+def _polls(analysis: FunctionAnalysis, loop: Loop) -> bool:
+    return any(analysis.values.effects[at].polls for at in analysis.graph.positions(loop.blocks))
+
+
+def _phases(analysis: FunctionAnalysis, inside: set[int]) -> dict[int, Phase]:
+    """Without the edges that close a loop, what leads to the matrix loop is before it, also in a kernel that
+    goes round for another tile."""
+    graph = analysis.graph
+    entry = graph.routine_at(min(inside)).entry
+    ran = {
+        first for first, block in graph.blocks.items() if not (block.padding or analysis.blocks[first].dead)
+    }
+    taken: nx.DiGraph[int] = nx.DiGraph()
+    taken.add_nodes_from(ran)
+    taken.add_edges_from(
+        edge for edge in graph.cfg.edges if ran.issuperset(edge) and analysis.edges.get(edge) != 0
+    )
+    inside = inside & ran
+    backwards = nx.create_empty_copy(taken)
+    backwards.add_edges_from(
+        (to, first) for first, to in (_forward_edges(taken, entry) if entry in ran else ())
+    )
+    leading, following = reachable(backwards, inside), reachable(taken, inside)
+    phases = dict.fromkeys(ran, Phase.BESIDE)
+    phases.update(dict.fromkeys(following, Phase.AFTER))
+    phases.update(dict.fromkeys(leading, Phase.BEFORE))
+    phases.update(dict.fromkeys(inside, Phase.INSIDE))
+    _settle_detours(graph, phases, leading - inside)
+    for call in reversed(graph.calls):
+        site = phases.get(graph.block_at(call.offset).first)
+        if site and call.target is not None and call.target != entry:
+            own = (first for first in ran - inside if graph.routine_at(first).entry == call.target)
+            phases.update(dict.fromkeys(own, site))
+    return dict(sorted(phases.items()))
+
+
+def _settle_detours(graph: Graph, phases: dict[int, Phase], before: set[int]) -> None:
+    """A loop before the matrix loop is before it as a whole, though its last blocks lead only back."""
+    for loop in graph.loops:
+        if loop.header in before and all(phases.get(first) is not Phase.INSIDE for first in loop.blocks):
+            phases.update(dict.fromkeys((first for first in loop.blocks if first in phases), Phase.BEFORE))
+
+
+def _forward_edges(cfg: "nx.DiGraph[int]", entry: int) -> Iterator[tuple[int, int]]:
+    """The edges that close no loop."""
+    path: set[int] = set()
+    for source, target, kind in nx.dfs_labeled_edges(cfg, entry):
+        if kind == "reverse":
+            path.remove(target)
+        elif target not in path:
+            path.update([target] if kind == "forward" else ())
+            yield source, target
+
+
+def _producers(analysis: FunctionAnalysis, phases: Mapping[int, Phase], consumer: Loop) -> tuple[Loop, ...]:
+    """Loops beside the matrix loop that fetch and keep step with other warps. A and B may each have one."""
+    # With no barrier in memory, a loop that fetches for itself has a fallback beside it, not a producer.
+    if any(is_fetch(analysis.values.effects[at]) for at in _ran_in(analysis, consumer)) and not _polls(
+        analysis, consumer
+    ):
+        return ()
+    fetched: dict[Loop, tuple[int, int]] = {}
+    for loop in reversed(analysis.graph.loops):  # inner ones first
+        if phases.get(loop.header) is not Phase.BESIDE or any(inner in fetched for inner in loop.nest()):
+            continue
+        fetches = [at for at in _ran_in(analysis, loop) if is_fetch(analysis.values.effects[at])]
+        if fetches and _waits(analysis, loop):
+            copies = sum(analysis.values.effects[at].action is Action.COPY for at in fetches)
+            runs = analysis.runs(loop.header) or 1
+            fetched[loop] = (copies * runs, len(fetches) * runs)
+    ranked = sorted(fetched, key=fetched.__getitem__, reverse=True)
+    if not ranked or not (most := analysis.runs(ranked[0].header)):
+        return tuple(ranked[:1])  # in code alone, the others may be its alternatives
+    # A warp that hands out tiles loads and waits too, but copies nothing.
+    copying = (loop for loop in ranked[1:] if fetched[loop][0])
+    return (ranked[0], *(loop for loop in copying if 2 * (analysis.runs(loop.header) or 0) >= most))
+
+
+def _waits(analysis: FunctionAnalysis, loop: Loop) -> bool:
+    return any(
+        analysis.values.effects[at].awaits not in (None, Awaited.STORE) for at in _ran_in(analysis, loop)
+    )

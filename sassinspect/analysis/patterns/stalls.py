@@ -1,0 +1,185 @@
+"""Where warps wait, and for what: each stall is followed back to the instruction that it waits for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from sassinspect.analysis.dataflow.scoreboards import Holders, Scoreboards
+from sassinspect.analysis.dataflow.values import Origin
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase
+from sassinspect.model.finding import Location
+from sassinspect.model.instruction import Action, Awaited, OperandKind
+from sassinspect.profilers import profiler
+
+#: A sample lands on the next instruction to issue, which may be a few after a barrier that blocks.
+_LOOK_BACK = 6
+_DEEPEST_ADDRESS = 32  # instructions behind a barrier's address
+_FIXED = (OperandKind.IMMEDIATE, OperandKind.CONSTANT, OperandKind.SPECIAL)
+
+Cause = tuple[Awaited, Sequence[int]]
+
+
+class Site(NamedTuple):
+    location: Location
+    samples: int
+    sources: tuple[Location, ...]  # the loads, copies, multiplies or barrier that it waits for, where known
+
+
+class Wait(NamedTuple):
+    awaited: Awaited
+    reason: str  # the profiler's name, of the commonest one
+    samples: int
+    sites: tuple[Site, ...]  # the most samples first
+
+
+def waits_of(loop: MatrixLoop) -> dict[Phase, list[Wait]]:
+    """What warps wait for in each phase, the most samples first."""
+    tracer = _Tracer(loop)
+    return {phase: _waits_at(loop.positions(phase), loop.analysis, tracer) for phase in Phase}
+
+
+def _waits_at(positions: list[int], analysis: FunctionAnalysis, tracer: "_Tracer") -> list[Wait]:
+    graph, stalls = analysis.graph, profiler(analysis.graph.function.arch).STALLS
+    sites: dict[tuple[Awaited, str], dict[int, Site]] = defaultdict(dict)
+    reasons: dict[tuple[Awaited, str], Counter[str]] = defaultdict(Counter)
+    for reason, column in analysis.counts.stalls.items():
+        for position, samples in zip(positions, column[positions].tolist(), strict=True):
+            if samples and (cause := tracer.cause(position, stalls.get(reason))):
+                awaited, sources = cause
+                key = (awaited, reason if awaited is Awaited.OTHER else "")
+                location, earlier, known = sites[key].get(position) or Site(graph.location(position), 0, ())
+                sites[key][position] = Site(location, earlier + samples, known or graph.locations(sources))
+                reasons[key][reason] += samples
+    waits = []
+    for key, counted in reasons.items():
+        ranked = tuple(sorted(sites[key].values(), key=lambda site: (-site.samples, site.location)))
+        waits.append(Wait(key[0], counted.most_common(1)[0][0], counted.total(), ranked))
+    return sorted(waits, key=lambda wait: -wait.samples)
+
+
+class _Tracer:
+    def __init__(self, loop: MatrixLoop) -> None:
+        self._loop = loop
+        self._graph, self._values, self._effects = loop.graph, loop.values, loop.values.effects
+        self._scoreboards = Scoreboards(loop.graph)
+        self._barriers: dict[int, frozenset[str]] = {}
+        self._copies = [at for at in loop.fetches if self._effects[at].action is Action.COPY]
+
+    def cause(self, position: int, stall: Awaited | None) -> Cause | None:
+        """What a warp waits for at an instruction, given as much as the profiler's reason tells."""
+        # Whatever a warp does in a spin, it is waiting.
+        if (spin := self._graph.loop_of(position)) and spin in self._loop.analysis.waits:
+            return Awaited.SIGNAL, self._signallers(self._graph.positions([spin.header]))
+        if stall is Awaited.OTHER_PIPE and self._graph.instructions[position].form.matrix:
+            return Awaited.MATRIX_PIPE, ()
+        if stall is Awaited.MATRIX or (
+            stall is Awaited.BLOCK and self._effects[position].awaits is Awaited.MATRIX
+        ):
+            return self._multiply(position)
+        if stall is Awaited.BLOCK:
+            return stall, self._wait_before(position - 1, Awaited.BLOCK)
+        if stall in (Awaited.GLOBAL_LOAD, Awaited.SHARED_LOAD):
+            return self._scoreboard(position, far=stall is Awaited.GLOBAL_LOAD)
+        return (stall, ()) if stall else None
+
+    def _scoreboard(self, position: int, *, far: bool) -> Cause:
+        """The stall's reason says how far away the awaited operation is, and the scoreboards which it is."""
+        effects, guard = self._effects, self._graph.instructions[position].guard
+        names = (*effects[position].reads, *([guard.name] if guard else ()))
+        producers = set(self._values.producers(self._values.read(name, position) for name in names))
+        holders = self._scoreboards.awaited_by(position) or Holders(producers, self._overwritten(position))
+        writing = sorted(self._nearest_first(holders.writing, position), key=lambda at: at not in producers)
+        reading = self._nearest_first(holders.reading, position)
+        if polls := [at for at in (position, *writing) if effects[at].awaits is Awaited.SIGNAL]:
+            return Awaited.SIGNAL, self._signallers(polls)
+
+        def accessing(positions: Iterable[int], *spaces: str) -> list[int]:
+            return [at for at in positions if effects[at].space in spaces]
+
+        if far:
+            fences = [at for at in (*writing, *reading) if effects[at].awaits is Awaited.STORE]
+            causes = {
+                Awaited.GLOBAL_LOAD: accessing(writing, *FAR_SPACES)[:1],
+                Awaited.SPILL: accessing((*writing, *reading), "local")[:1],
+                Awaited.COPY: self._copies if self._wait_before(position, Awaited.COPY) else [],
+                Awaited.GLOBAL_QUEUE: accessing(reading, *FAR_SPACES)[:1],
+                Awaited.STORE: fences[:1] or self._wait_before(position - 1, Awaited.STORE),
+                Awaited.SLOW_RESULT: [
+                    at for at in writing if not effects[at].space and self._graph.instructions[at].control
+                ][:1],
+            }
+        else:
+            # Whichever is further back has had time to finish.
+            queued = accessing(reading, *NEAR_SPACES)
+            slow = [at for at in (*writing, *reading) if effects[at].space in (None, "constant")]
+            nearest = self._nearest_first([*slow, *queued], position)[:1]
+            causes = {
+                Awaited.SHARED_LOAD: accessing(writing, *NEAR_SPACES)[:1],
+                Awaited.SHARED_QUEUE if set(nearest) <= set(queued) else Awaited.SLOW_RESULT: nearest,
+            }
+        return next((cause for cause in causes.items() if cause[1]), (Awaited.OTHER, ()))
+
+    def _overwritten(self, position: int) -> set[int]:
+        """The accesses just before an instruction whose registers it writes.
+
+        These and its operands' producers stand in for the control bits, which a source page lacks.
+        """
+        writes, start = set(self._effects[position].writes), self._graph.block_of(position).start
+        return {
+            at
+            for at in range(start, position)
+            if self._effects[at].space and writes.intersection(self._effects[at].reads)
+        }
+
+    def _nearest_first(self, positions: Iterable[int], position: int) -> list[int]:
+        """Those that ran. Of a load before the loop and one in it, that in the same phase is meant."""
+        phases = {at: self._loop.phases.get(self._graph.block_of(at).first) for at in positions}
+        own = self._loop.phases.get(self._graph.block_of(position).first)
+        return sorted(filter(phases.get, phases), key=lambda at: (phases[at] is not own, at >= position, -at))
+
+    def _signallers(self, polls: Iterable[int]) -> list[int]:
+        """The copies that are told to complete the very barrier that is tested."""
+        tested = {self._barrier(at) for at in polls} - {frozenset()}
+        return [at for at in self._copies if self._barrier(at) in tested]
+
+    def _barrier(self, position: int) -> frozenset[str]:
+        """The numbers from which a barrier's address is made. The compiler often works it out twice."""
+        if position not in self._barriers:
+            values, names, instructions = (
+                self._values,
+                self._effects[position].barrier,
+                self._graph.instructions,
+            )
+            address = values.behind(values.read(name, position) for name in names)
+            behind = list(
+                islice((each.position for each in address if each.origin is Origin.RESULT), _DEEPEST_ADDRESS)
+            )
+            offsets = (each.value for each in instructions[position].operands if names)
+            numbers = {hex(offset) for offset in offsets if offset and isinstance(offset, int)}
+            operands = (each for at in behind for each in instructions[at].operands if each.kind in _FIXED)
+            numbers.update(each.sign + each.text for each in operands)
+            self._barriers[position] = frozenset(numbers if len(behind) < _DEEPEST_ADDRESS else ())
+        return self._barriers[position]
+
+    def _wait_before(self, position: int, awaited: Awaited) -> list[int]:
+        behind = range(position, max(position - _LOOK_BACK, -1), -1)
+        return [at for at in behind if self._effects[at].awaits is awaited][:1]
+
+    def _multiply(self, position: int) -> Cause:
+        """With a later multiply already queued behind the awaited one, the unit is kept busy."""
+        graph, effects = self._graph, self._effects
+        loop = next(
+            (each for each in self._loop.loops if graph.holds(each, graph.instructions[position].offset)),
+            None,
+        )
+        around = self._loop.body(loop) if loop else self._loop.positions(Phase.INSIDE)
+        multiplies = [at for at in around if effects[at].action is Action.MATRIX]
+        multiplies.sort(key=lambda at: (at >= position, -at))
+        ends = [at for at in multiplies if effects[at].groups == 0]
+        if not ends or effects[position].awaits is not Awaited.MATRIX:
+            return Awaited.MATRIX, multiplies[:1]
+        left = effects[position].groups or 0
+        awaited = ends[left % len(ends)]
+        return Awaited.MATRIX_PIPE if left or awaited != multiplies[0] else Awaited.MATRIX, [awaited]

@@ -1,0 +1,1 @@
+"""What a profile measured, and what that proves."""

@@ -1,0 +1,1 @@
+"""Holds kernels to a user's rules."""

@@ -1,0 +1,239 @@
+"""Holds kernels to rules. A rule that the evidence cannot decide never passes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from sassinspect.analysis.patterns.spills import reaches_stack_by_pointer, spills_of
+from sassinspect.batches import batches
+from sassinspect.check.presence import NeedsDecoding, Presence, gap_in, is_about_matrix, presence_of
+from sassinspect.check.rules import Rules
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.errors import NoMatchError, ToolError
+from sassinspect.isa import instruction_set
+from sassinspect.match.patterns import Matcher
+from sassinspect.match.selection import Selection
+from sassinspect.model.code import Function, Gap
+from sassinspect.model.finding import Finding, Location
+from sassinspect.model.kernel import Kernel
+from sassinspect.phrases import listed
+
+if TYPE_CHECKING:
+    from sassinspect.analysis.cfg.graph import Graph
+
+    Graphs = Mapping[Function, Graph] | None
+
+#: Every kernel is checked, but explaining a failure decodes the kernel.
+MOST_EXPLAINED = 20
+_BATCH_INSTRUCTIONS = 150_000
+
+
+class Status(StrEnum):
+    """Worst first. One failure settles the answer, whatever else is open."""
+
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+    PASSED = "passed"
+
+
+class Outcome(NamedTuple):
+    rule: str  # "require tensor in a loop"
+    status: Status
+    reason: str  # a clause
+    locations: tuple[Location, ...] = ()
+    about_matrix: bool = False  # the kernel's findings bear on it
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    survey: Survey
+    outcomes: Mapping[Kernel, Sequence[Outcome]]  # of every kernel that a rule applies to
+    unread: tuple[str, ...]  # what the readers warned of; it may hide a kernel that would fail
+    warnings: tuple[str, ...]
+
+    def status_of(self, kernel: Kernel) -> Status:
+        return _worst({outcome.status for outcome in self.outcomes[kernel]})
+
+    def tally(self) -> Counter[Status]:
+        return Counter(map(self.status_of, self.outcomes))
+
+    @property
+    def status(self) -> Status:
+        return _worst({*self.tally(), Status.UNDECIDED if self.unread else Status.PASSED})
+
+    def not_passed(self) -> list[Kernel]:
+        """The failures, then the undecided."""
+        statuses = {kernel: self.status_of(kernel) for kernel in self.outcomes}
+        return [kernel for wanted in list(Status)[:2] for kernel in statuses if statuses[kernel] is wanted]
+
+
+def check(
+    survey: Survey,
+    rule_sets: Sequence[Rules],
+    progress: Callable[[str, int, int], None] | None = None,
+    *,
+    allow_partial: bool = False,
+) -> Checked:
+    """Every kernel is checked, however many must be decoded for it."""
+    survey.require_kernels()
+    _refuse_misspellings(survey, rule_sets)
+    applying, warnings = _assign(survey, rule_sets)
+    outcomes: dict[Kernel, list[Outcome]] = {kernel: [] for kernel in applying}
+    waiting: dict[Kernel, list[_Question]] = {}
+    for kernel, sets in applying.items():
+        for rules in sets:
+            for question in _questions(rules):
+                try:
+                    outcomes[kernel].append(question.answer(kernel, None))
+                except NeedsDecoding:
+                    waiting.setdefault(kernel, []).append(question)
+            outcomes[kernel] += _limits(kernel, rules)
+    for done, (kernel, graphs) in enumerate(_decoded(list(waiting))):
+        if progress:
+            progress("decoding", done, len(waiting))
+        outcomes[kernel][:0] = (
+            Outcome(str(question), Status.UNDECIDED, str(graphs))
+            if isinstance(graphs, ToolError)
+            else question.answer(kernel, graphs)
+            for question in waiting[kernel]
+        )
+    return Checked(survey, outcomes, () if allow_partial else tuple(survey.warnings), tuple(warnings))
+
+
+def findings_for(
+    checked: Checked, kernels: Sequence[Kernel]
+) -> tuple[Mapping[Kernel, Sequence[Finding]], Sequence[str]]:
+    """What `explain` says of the kernels that did not pass a rule on matrix work, and its warnings."""
+    from sassinspect.diagnosis.explain import explain
+
+    chosen = tuple(
+        kernel
+        for kernel in kernels
+        if any(each.about_matrix and each.status is not Status.PASSED for each in checked.outcomes[kernel])
+    )
+    if not chosen:
+        return {}, ()
+    explanation = explain(Survey(checked.survey.programs, chosen, checked.survey.selection), len(chosen))
+    return explanation.kernels, explanation.warnings
+
+
+class _Question(NamedTuple):
+    matcher: Matcher
+    required: bool  # or else forbidden
+    in_loop: bool
+    executed: bool
+
+    def __str__(self) -> str:
+        verb = "require" if self.required else "forbid"
+        return f"{verb} {self.matcher}{' executed' * self.executed}{' in a loop' * self.in_loop}"
+
+    def answer(self, kernel: Kernel, graphs: Graphs) -> Outcome:
+        about_matrix = is_about_matrix(self.matcher, kernel.arch)
+        seen = presence_of(kernel, self.matcher, graphs, in_loop=self.in_loop, executed=self.executed)
+        if seen.found and self.required and about_matrix and kernel.launches and not self.executed:
+            # Matrix instructions that the profile shows to be idle are not what anyone requires.
+            working = presence_of(kernel, self.matcher, graphs, in_loop=self.in_loop, executed=True)
+            seen = seen if working.found is None else working
+        return Outcome(str(self), self._status(seen), seen.reason, seen.locations, about_matrix)
+
+    def _status(self, seen: Presence) -> Status:
+        if seen.found is None:
+            return Status.UNDECIDED
+        return Status.PASSED if seen.found == self.required else Status.FAILED
+
+
+def _questions(rules: Rules) -> Iterator[_Question]:
+    yield from (_Question(each, True, rules.in_loop, rules.executed) for each in rules.require)
+    yield from (_Question(each, False, rules.in_loop, rules.executed) for each in rules.forbid)
+
+
+def _limits(kernel: Kernel, rules: Rules) -> Iterator[Outcome]:
+    if rules.no_spills:
+        yield Outcome("no spills", *_spills(kernel))
+    if rules.max_registers is not None:
+        yield Outcome(f"at most {rules.max_registers} registers", *_registers(kernel, rules.max_registers))
+
+
+def _spills(kernel: Kernel) -> tuple[Status, str]:
+    stack = kernel.code and kernel.code.function.stack_bytes
+    if kernel.code and (spills := spills_of(kernel.code)):
+        amounts = listed(f"{count:,} {opcode}" for opcode, count in spills.most_common())
+        size = f" on {stack:,} bytes of stack" if stack else ""
+        return Status.FAILED, f"it has {amounts}{size}: spilled registers, or an array that is kept there"
+    if kernel.code and reaches_stack_by_pointer(kernel.code):
+        size = f"{stack:,} bytes of stack" if stack else "stores to its stack"
+        return Status.FAILED, f"it has {size} and generic accesses: an array that it reaches by pointer"
+    gap = gap_in(kernel)
+    return (Status.UNDECIDED, gap) if gap else (Status.PASSED, "it reloads nothing from its stack")
+
+
+def _registers(kernel: Kernel, limit: int) -> tuple[Status, str]:
+    """Until it is linked, a kernel's count leaves out what its callees need."""
+    measured = kernel.launches[0].registers if kernel.launches else None
+    functions = kernel.code.functions if kernel.code else ()
+    count = measured or max((function.registers or 0 for function in functions), default=0)
+    if count > limit:
+        return Status.FAILED, f"it uses {count}"
+    if not kernel.registers:
+        return Status.UNDECIDED, "the input does not give its register count"
+    if not measured and Gap.MATRIX_CALL in kernel.evidence.gaps:
+        return Status.UNDECIDED, f"it uses {count}, but has a call that cannot be followed"
+    return Status.PASSED, f"it uses {count}"
+
+
+def _worst(statuses: set[Status]) -> Status:
+    return next(status for status in Status if status in statuses)
+
+
+def _refuse_misspellings(survey: Survey, rule_sets: Sequence[Rules]) -> None:
+    vendors = {instruction_set(arch) for arch in {kernel.arch for kernel in survey.kernels}}
+    opcodes = {opcode for isa in vendors for opcode in isa.opcodes()}
+    for rules in rule_sets:
+        if _selected(survey, rules):
+            for matcher in (*rules.require, *rules.forbid):
+                matcher.require_known(opcodes)
+
+
+def _selected(survey: Survey, rules: Rules) -> list[Kernel]:
+    selection = Selection(rules.kernel, rules.arch)
+    wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
+    return [kernel for kernel in survey.kernels if wants_arch(kernel.arch) and wants_name(kernel.name)]
+
+
+def _assign(survey: Survey, rule_sets: Sequence[Rules]) -> tuple[dict[Kernel, list[Rules]], list[str]]:
+    """Rules without a kernel are an error: it may have been renamed. Under a selection, a warning."""
+    applying: dict[Kernel, list[Rules]] = {kernel: [] for kernel in survey.kernels}
+    unmatched = []
+    for rules in rule_sets:
+        kernels = _selected(survey, rules)
+        for kernel in kernels:
+            applying[kernel].append(rules)
+        if not kernels:
+            keys = {"kernel": rules.kernel and rules.kernel.pattern, "arch": rules.arch}
+            scope = ", ".join(f"{key} = '{value}'" for key, value in keys.items() if value)
+            unmatched.append(f"no kernel matches the rules for {scope}")
+    if unmatched and (not survey.selection or len(unmatched) == len(rule_sets)):
+        raise NoMatchError(f"{listed((program.file for program in survey.programs), 2)}: {unmatched[0]}")
+    warnings = [f"within {survey.selection}, {each}" for each in unmatched]
+    return {kernel: sets for kernel, sets in applying.items() if sets}, warnings
+
+
+def _decoded(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, Mapping[Function, Graph] | ToolError]]:
+    """A batch at a time, so that a library is never held whole."""
+    from sassinspect.analysis.cfg.graph import graphs_of
+
+    for batch in batches(
+        sorted(kernels, key=lambda each: each.arch or ""),
+        lambda kernel: kernel.instructions,
+        _BATCH_INSTRUCTIONS,
+    ):
+        try:
+            graphs = graphs_of(function for kernel in batch for function in kernel.functions)
+            yield from ((kernel, graphs) for kernel in batch)
+        except ToolError as error:
+            yield from ((kernel, error) for kernel in batch)

@@ -1,1 +1,0 @@
-"""`check` and `diff`, which build on verdicts."""

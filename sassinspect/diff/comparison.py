@@ -1,0 +1,209 @@
+"""What changed between two builds or profiles, the worst first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.diff.changes import Change, changes_between, is_same_but_for_links, verdicts
+from sassinspect.diff.pairing import Pair, code_hashes, pair
+from sassinspect.model.kernel import Kernel, Verdict
+
+if TYPE_CHECKING:
+    from sassinspect.diff.instructions import FunctionDiff
+
+DEFAULT_TOLERANCE = 0.05
+_PAIRS_AT_ONCE = 40
+#: Among changed kernels, those with the earliest of these come first.
+_WEIGHTIEST = (
+    "verdict",
+    "matrix",
+    "spills",
+    "duration_ns",
+    "percent_of_peak",
+    "executed",
+    "registers",
+    "classes",
+)
+#: Each of these says already that the code differs.
+_IN_CODE = ("arch", "matrix", "classes", "opcodes")
+
+
+class Status(StrEnum):
+    LOST = "lost"  # it used matrix instructions, or had them, and no longer does
+    GAINED = "gained"
+    CHANGED = "changed"
+    REMOVED = "removed"
+    ADDED = "added"
+    SAME = "same"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Difference:
+    old: Kernel | None
+    new: Kernel | None
+    status: Status
+    changes: Sequence[Change] = ()
+    verified: bool = True  # False where it is SAME in all that was compared, which falls short of its code
+    functions: Sequence[FunctionDiff] | None = None  # once it is decoded
+
+    @property
+    def kernel(self) -> Kernel:
+        """The one whose name it goes by."""
+        kernel = self.new or self.old
+        assert kernel
+        return kernel
+
+    @property
+    def verdict(self) -> Verdict:
+        """The new one, or the old one where only the evidence differs."""
+        return verdicts(self.old, self.new)[1] if self.old and self.new else self.kernel.verdict
+
+    @property
+    def can_be_decoded(self) -> bool:
+        old, new = self.old, self.new
+        return bool(old and new and old.has_code and new.has_code and code_hashes(old) != code_hashes(new))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    old: Survey
+    new: Survey
+    differences: Sequence[Difference]  # the worst first
+    same: Sequence[Difference]
+
+
+def compare(
+    old: Survey, new: Survey, by_hand: Sequence[tuple[str, str]] = (), tolerance: float = DEFAULT_TOLERANCE
+) -> Comparison:
+    """The differences by the census, and between listings that it cannot tell apart, by their text."""
+    # A listing's hash may be that of its text, which says nothing beside another hash.
+    binaries = {program.file for survey in (old, new) for program in survey.programs if program.images}
+    pairs = _without_callees(pair(old, new, by_hand), old, new)
+    everything = [_difference(each, binaries, tolerance) for each in pairs]
+    listed = [
+        each
+        for each in everything
+        if not each.verified and each.can_be_decoded and each.old and each.new
+        if binaries.isdisjoint((each.old.file, each.new.file))
+    ]
+    # The lines themselves are shown only on request.
+    read = {each: replace(decoded, functions=None) for each, decoded in _decoded(listed)} if listed else {}
+    return _sorted(old, new, [read.get(each, each) for each in everything])
+
+
+def with_instructions(
+    comparison: Comparison, top: int, progress: Callable[[str, int, int], None]
+) -> tuple[Comparison, int]:
+    """Decodes the first `top` pairs whose code differs or may differ. Also gives how many are left."""
+    everything = [*comparison.differences, *comparison.same]
+    unsettled = (*comparison.differences, *(each for each in comparison.same if not each.verified))
+    wanted = [each for each in unsettled if each.can_be_decoded]
+    decoded = dict(_decoded(wanted[:top], progress))
+    results = [decoded.get(each, each) for each in everything]
+    return _sorted(comparison.old, comparison.new, results), len(wanted) - len(decoded)
+
+
+def _decoded(
+    chosen: Sequence[Difference], progress: Callable[[str, int, int], None] = lambda *_: None
+) -> Iterator[tuple[Difference, Difference]]:
+    """Each with what it becomes once its instructions are compared."""
+    from sassinspect.analysis.cfg.graph import graphs_of
+    from sassinspect.diff.instructions import diff_code
+
+    for start in range(0, len(chosen), _PAIRS_AT_ONCE):
+        progress("decoding", start, len(chosen))
+        batch = [
+            (each, each.old, each.new)
+            for each in chosen[start : start + _PAIRS_AT_ONCE]
+            if each.old and each.new
+        ]
+        graphs = graphs_of(each for _, old, new in batch for each in (*old.functions, *new.functions))
+        for each, old, new in batch:
+            functions = diff_code(old, new, graphs)
+            decoded = replace(each, functions=functions, verified=True)
+            if each.status is Status.SAME and any(one.blocks or one.renamed for one in functions):
+                decoded = replace(decoded, status=Status.CHANGED, changes=[_code_change(old, new)])
+            yield each, decoded
+
+
+def _difference(both: Pair, binaries: set[str], tolerance: float) -> Difference:
+    old, new = both
+    if old is None or new is None:
+        return Difference(old, new, Status.REMOVED if old else Status.ADDED)
+    changes = changes_between(old, new, tolerance)
+    is_same_code = old.has_code and new.has_code and code_hashes(old) == code_hashes(new)
+    hashed_alike = (old.has_code and new.has_code) and (
+        (old.file in binaries and new.file in binaries)
+        or (
+            all(function.lists_words for function in (*old.functions, *new.functions))
+            and not is_same_but_for_links(old, new)
+        )
+    )
+    if not is_same_code and hashed_alike and not any(each.what in _IN_CODE for each in changes):
+        changes.append(_code_change(old, new))
+    if not changes:
+        return Difference(old, new, Status.SAME, verified=is_same_code)
+    before, after = verdicts(old, new)
+    status = (
+        Status.LOST
+        if _is_loss(before, after) or (before, after) == (Verdict.IDLE, Verdict.NONE)
+        else Status.GAINED
+        if _is_loss(after, before)
+        else Status.CHANGED
+    )
+    return Difference(old, new, status, changes)
+
+
+def _code_change(old: Kernel, new: Kernel) -> Change:
+    return Change("code", *("+".join(filter(None, code_hashes(each) or ())) for each in (old, new)))
+
+
+def _is_loss(before: Verdict, after: Verdict) -> bool:
+    if after is Verdict.NONE:
+        return before in (Verdict.USED, Verdict.PRESENT)
+    return after is Verdict.IDLE and before is Verdict.USED
+
+
+def _without_callees(pairs: Sequence[Pair], old: Survey, new: Survey) -> Iterator[Pair]:
+    """A device function is an entry only where no kernel is seen to call it, which is no change to it."""
+    called = [
+        {(each.name, each.census) for kernel in survey.kernels if kernel.code for each in kernel.code.callees}
+        for survey in (old, new)
+    ]
+    for each in pairs:
+        alone, others = (each.old, called[1]) if each.new is None else (each.new, called[0])
+        is_paired = each.old and each.new
+        if is_paired or not (
+            others and alone and alone.code and (alone.name, alone.code.function.census) in others
+        ):
+            yield each
+
+
+def _sorted(old: Survey, new: Survey, everything: Sequence[Difference]) -> Comparison:
+    differences = sorted((each for each in everything if each.status is not Status.SAME), key=_rank)
+    return Comparison(old, new, differences, [each for each in everything if each.status is Status.SAME])
+
+
+def _is_fewer_spills(change: Change) -> bool:
+    return change.what == "spills" and sum(change.new.values()) < sum(change.old.values())
+
+
+def _rank(difference: Difference) -> tuple[float, ...]:
+    """A tensor kernel that is gone comes right after a loss: a library falls back under another name."""
+    old, kernel, status = difference.old, difference.kernel, difference.status
+    if status is Status.LOST:
+        group = 0
+    elif old and old.has_matrix and (status is Status.REMOVED or difference.verdict is Verdict.UNKNOWN):
+        group = 1
+    elif status is Status.GAINED or (status is Status.ADDED and kernel.launches):
+        group = 2
+    else:
+        group = 3 if status is Status.CHANGED else 4
+    changed = {change.what for change in difference.changes if not _is_fewer_spills(change)}
+    weight = next((at for at, what in enumerate(_WEIGHTIEST) if what in changed), len(_WEIGHTIEST))
+    growth = (kernel.instructions or 0) - (old.instructions or 0) if old else 0
+    return group, weight, -(kernel.duration_ns or 0), not kernel.has_matrix, -growth

@@ -1,0 +1,1 @@
+"""Counts instructions from their machine words, without a disassembler."""

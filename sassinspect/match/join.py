@@ -1,0 +1,117 @@
+"""Gives the launches of a counter log, or of a report without SASS, their code from other files."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from sassinspect.isa import instruction_set
+from sassinspect.isa.amd import targets
+from sassinspect.isa.nvidia.arch import sm_number
+from sassinspect.match.spelling import spelling
+from sassinspect.model.arch import Arch
+from sassinspect.model.code import Code
+from sassinspect.model.launch import Launch
+from sassinspect.model.program import Program
+from sassinspect.names import demangle
+from sassinspect.profilers import profiler
+from sassinspect.readers.io.source import Request
+
+_NAMES_SHOWN = 3
+
+
+def with_code(program: Program, code_programs: Sequence[Program], request: Request) -> Program:
+    """A launch gets code only where one kernel fits its name and its GPU. The others are warned of."""
+    by_name: defaultdict[str, list[Code]] = defaultdict(list)
+    for other in code_programs:
+        for code in dict.fromkeys([*other.codes, *(launch.code for launch in other.launches if launch.code)]):
+            if code.function.is_kernel is not False:
+                by_name[code.function.name].append(code)
+    failures: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    @cache
+    def find(name: str, arch: Arch | None) -> Code | None:
+        found = _choose([code for symbol in _symbols(name, by_name) for code in by_name[symbol]], arch)
+        if isinstance(found, Code):
+            return found
+        failures[found][spelling(demangle(name)).function or name] = None
+        return None
+
+    def joined(launch: Launch) -> Launch:
+        if launch.kind != "kernel" or (launch.code and launch.code.function.census):
+            return launch
+        code = find(launch.name, launch.device.arch)
+        if code and launch.device.arch == targets.FAMILY:  # AMD's code runs on no target but its own
+            return replace(launch, code=code, device=launch.device._replace(arch=code.function.arch))
+        return replace(launch, code=code or launch.code)
+
+    launches = tuple(map(joined, program.launches))
+    files = ", ".join(other.file for other in code_programs)
+    for reason, names in failures.items():
+        shown = ", ".join(list(names)[:_NAMES_SHOWN])
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        request.warnings.append(f"{program.file}: no code for {shown}{more}: {files} has {reason}")
+    return replace(program, launches=launches)
+
+
+def may_be_launched(programs: Sequence[Program]) -> Callable[[str], bool]:
+    """A quick test of a symbol, which holds its function's name verbatim."""
+    names = {launch.name for program in programs for launch in program.launches}
+    functions = cache(lambda: {spelling(demangle(name)).function for name in names})
+    return lambda symbol: symbol in names or any(function in symbol for function in functions())
+
+
+def _symbols(name: str, by_name: dict[str, list[Code]]) -> list[str]:
+    """The kernels that this name could mean."""
+    is_symbol = name.startswith("_Z")
+    if is_symbol and name in by_name:
+        return [name]
+    wanted = spelling(demangle(name))
+    # A symbol holds its function's name verbatim, which spares demangling a whole library.
+    candidates = [
+        symbol
+        for symbol in by_name
+        if wanted.function in symbol and not (is_symbol and symbol.startswith("_Z"))
+    ]
+    return [symbol for symbol in candidates if symbol == name or wanted.fits(spelling(demangle(symbol)))]
+
+
+def _choose(codes: list[Code], gpu: str | None) -> Code | str:
+    """The code that the GPU would run, or what the files have instead."""
+    if not codes:
+        return "no kernel of that name"
+    isa = instruction_set(gpu)
+    compiled = [code for code in codes if code.function.census and instruction_set(code.function.arch) is isa]
+    if not compiled:
+        return f"no {isa.terms.machine_code} that can be read for that name"
+    if len({code.function.name for code in compiled}) > 1:
+        return f"several kernels that fit that name; profile with `{profiler(gpu).MANGLED_NAMES}`"
+    ranks = {code: _rank(code.function.arch, gpu) for code in compiled}
+    best = max(ranks.values())
+    if best < 0:
+        built = ", ".join(sorted({code.function.arch or Arch() for code in compiled}))
+        article = "an" if sm_number(gpu) else "a"
+        return f"{isa.terms.machine_code} for {built} only, which {article} {gpu} GPU does not run"
+    chosen = [code for code in compiled if ranks[code] == best]
+    # AMD's libraries hold a kernel for both settings of XNACK, which is off unless a program asks for it.
+    chosen = [code for code in chosen if "xnack+" not in (code.function.origin or "")] or chosen
+    if len({code.function.arch for code in chosen}) > 1:
+        return "it for several architectures, and the profile does not name its GPU; choose one with --arch"
+    if len({tuple(function.code_hash for function in code.functions) for code in chosen}) > 1:
+        return "different kernels of that name"
+    return chosen[0]
+
+
+def _rank(arch: Arch | None, gpu: str | None) -> int:
+    """How much the driver prefers this code; below zero if the GPU cannot run it.
+
+    SASS runs on its own major version from its minor version up, and "a" code on its own version alone.
+    """
+    if arch and gpu and targets.major_version(arch):
+        return targets.preference(arch, gpu)
+    built, runs = sm_number(arch), sm_number(gpu)
+    if arch is None or built is None or runs is None:
+        return 0
+    if built // 10 != runs // 10 or built > runs or (arch.endswith("a") and built != runs):
+        return -1
+    return 3 * built + {"a": 2, "f": 1}.get(arch[-1], 0)

@@ -1,0 +1,1 @@
+"""Finds the device code in fatbins, libraries and archives."""

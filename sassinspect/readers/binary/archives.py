@@ -1,0 +1,118 @@
+"""The members of a static library and of a zip file, such as a wheel."""
+
+import io
+import re
+import struct
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from sassinspect.limits import MAX_MEMBER_BYTES
+from sassinspect.readers.binary.payload import excess_of
+from sassinspect.readers.binary.scan import Search
+from sassinspect.readers.io import pages
+from sassinspect.readers.io.checked import DamageError, checked_slice, checked_unpack
+from sassinspect.readers.io.spool import spooled
+
+AR_MAGIC = b"!<arch>\n"
+THIN_AR_MAGIC = b"!<thin>\n"
+ZIP_MAGIC = b"PK\x03\x04"
+
+_AR_MEMBER = struct.Struct("16s32x10s2s")
+_AR_INDEXES = (b"/", b"/SYM64/", b"__.SYMDEF", b"__.SYMDEF SORTED")
+_AR_LONG_NAME = re.compile(rb"[^\n\0]{0,4096}")
+_HEAD_BYTES = 1 << 20  # enough to recognise a member, even an engine behind its JSON
+_PIECE_BYTES = 1 << 22  # a member larger than this is unpacked into a temporary file
+
+
+def ar_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:
+    """Each member's name and content, in the dialects of GNU, BSD and Microsoft."""
+    at, long_names = len(AR_MAGIC), data[:0]
+    while at < len(data):
+        name, size, mark = checked_unpack(_AR_MEMBER, data, at, "a member's header")
+        if mark != b"`\n" or not size.strip().isdigit():
+            raise DamageError(f"the member's header at {at:#x} is damaged")
+        content = checked_slice(data, at + _AR_MEMBER.size, int(size), f"the member at {at:#x}")
+        at += _AR_MEMBER.size + len(content) + len(content) % 2
+        name = name.rstrip()
+        if name == b"//":
+            long_names = content
+            continue
+        if name[:1] == b"/" and name[1:].isdigit():
+            match = _AR_LONG_NAME.match(long_names[int(name[1:]) :])
+            name = match[0] if match else name
+        elif name[:3] == b"#1/" and name[3:].isdigit():
+            name, content = bytes(content[: int(name[3:])]).rstrip(b"\0"), content[int(name[3:]) :]
+        if name not in _AR_INDEXES:
+            yield name.rstrip(b"/").decode("utf-8", "replace"), content
+
+
+def zip_members(
+    data: memoryview, wanted: Callable[[memoryview], bool], search: Search, place: str
+) -> Iterator[tuple[str, memoryview]]:
+    """Those whose first bytes are wanted. One that cannot be unpacked is a warning."""
+    import zipfile
+    import zlib
+
+    failures = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+    try:
+        archive = zipfile.ZipFile(_ViewFile(data))
+    except (*failures, OverflowError):
+        raise DamageError("the zip file's directory is missing (cut off or damaged)") from None
+    members = archive.infolist()
+    done, total = 0, sum(member.compress_size for member in members)
+    if total > len(data):
+        raise DamageError("the zip file's members overlap (damaged)")
+    for member in members:
+        search.progress("unpacking", done, total)
+        done += member.compress_size
+        try:
+            # zipfile unpacks bzip2 and LZMA without a bound, and a kilobyte of either can hold gigabytes.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise DamageError("only deflate is read; unpack it yourself")
+            with archive.open(member) as stream:
+                head = stream.read(_HEAD_BYTES)
+                search.spend(len(head))
+                if not wanted(memoryview(head)):
+                    continue
+                if excess := excess_of(member.file_size, member.compress_size, MAX_MEMBER_BYTES):
+                    raise DamageError(excess)
+                search.spend(member.file_size - len(head))
+                content = spooled(_pieces(head, stream, data), _PIECE_BYTES)
+        except (*failures, OverflowError, DamageError) as error:
+            cause = "it is encrypted" if member.flag_bits & 1 else error
+            search.warn(f"{place}{member.filename} cannot be unpacked: {cause}")
+            continue
+        yield member.filename, content
+
+
+def _pieces(piece: bytes, stream: IO[bytes], archive: memoryview) -> Iterator[bytes]:
+    while piece:
+        yield piece
+        pages.release(archive)
+        piece = stream.read(_PIECE_BYTES)
+
+
+class _ViewFile(io.RawIOBase):
+    """A view as a file. BytesIO would copy it."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        at = offset + (0, self._at, len(self._data))[whence]
+        if at < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._at = at
+        return at
+
+    def read(self, size: int | None = -1) -> Any:
+        piece = self._data[self._at :][: size if size is not None and size >= 0 else None]
+        self._at += len(piece)
+        return bytes(piece)

@@ -1,0 +1,179 @@
+"""Reads a cubin: its functions with their census, joined into kernels by their calls."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+
+from xxhash import xxh3_64_hexdigest
+
+from sassinspect.model.arch import Arch
+from sassinspect.model.code import Body, Census, Code, Function, SourceLine
+from sassinspect.model.program import Image, Program
+from sassinspect.readers.elf import elf
+from sassinspect.readers.elf.counting import count
+from sassinspect.readers.elf.cubin_tables import MACHINE, CubinTables
+from sassinspect.readers.elf.relocatable import Unit
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.linking import link, linked
+
+_KEPT_OPEN = 4  # cubins that were read again for a function's body
+
+
+def recognises(data: memoryview) -> bool:
+    return elf.machine(data) == MACHINE
+
+
+def read(source: Source, request: Request) -> Program:
+    cubin = Cubin(source.data)
+    if not request.wants(cubin.arch):
+        return Program(source.name, "cubin", skipped=(cubin.arch,))
+    return Program(source.name, "cubin", tuple(cubin.codes()), images=(cubin.image,))
+
+
+class Cubin:
+    """One cubin at the start of `data`.
+
+    With `reload`, which gives the same bytes again, the functions do not keep `data` alive. `arch` overrides
+    the header, which lacks the "f" of sm_100f. `source_files` has the text of source files by their path.
+    """
+
+    def __init__(
+        self,
+        data: memoryview,
+        origin: str | None = None,
+        *,
+        reload: Callable[[], memoryview] | None = None,
+        arch: Arch | None = None,
+        source_files: Mapping[str, str] | None = None,
+    ) -> None:
+        tables = self.tables = CubinTables(data, source_files)
+        self.arch = arch or tables.arch
+        self.origin = origin
+        self._open: Callable[[], CubinTables] = _Reopen(reload, source_files) if reload else lambda: tables
+        self._load = reload or (lambda: data)
+        self._functions: dict[int, Function] = {}
+        self._calls: dict[Function, list[str | None]] = {}
+        self._codes: dict[Function, Code] = {}
+
+    @property
+    def image(self) -> Image:
+        return Image(self.origin, self.arch, tuple(self.tables.names.values()), self._load)
+
+    def symbol_name(self, index: int) -> str:
+        return self.tables.elf.symbol_name(index)
+
+    def code(self, name: str) -> Code | None:
+        """One function and what it calls, at the cost of those alone."""
+        function = self._find(name)
+        return self._link(function) if function else None
+
+    def codes(self, counts: Sequence[Census | str] | None = None) -> list[Code]:
+        """Every kernel, then each device function that no kernel reaches.
+
+        A caller that counts many cubins in one batch passes `counts`, in the order of `tables.names`.
+        """
+        self._read([section for section in self.tables.names if section not in self._functions], counts)
+        return linked([self._functions[section] for section in self.tables.names], self._link)
+
+    def unit(self, codes: Sequence[Code]) -> Unit | None:
+        """What linking with other cubins needs, given the result of `codes`. None if it is linked already."""
+        tables = self.tables
+        if not tables.is_relocatable:
+            return None
+        functions = {function.name: function for function in self._functions.values()}
+        return Unit(functions, self._calls, tables.exported_functions(), tables.undefined_functions(), codes)
+
+    @cached_property
+    def _sections(self) -> dict[str, int]:
+        return {name: section for section, name in self.tables.names.items()}
+
+    def _find(self, name: str) -> Function | None:
+        section = self._sections.get(name)
+        if section is None:
+            return None
+        if section not in self._functions:
+            self._read([section])
+        return self._functions[section]
+
+    def _read(self, sections: list[int], counts: Sequence[Census | str] | None = None) -> None:
+        tables = self.tables
+        contents = tables.elf.contents(sections)
+        if counts is None:
+            counts = count(contents, self.arch)
+        # This loop runs 100,000 times for a library.
+        names, kinds, relocated = tables.names, tables.is_kernel, tables.elf.relocation_tables
+        registers, stack_bytes, shared_bytes = tables.registers, tables.stack_bytes, tables.shared_bytes
+        constants = tables.constants_hashes
+        for section, content, counted in zip(sections, contents, counts, strict=True):
+            name = names[section]
+            census, missing = (None, counted) if isinstance(counted, str) else (counted, None)
+            function = self._functions[section] = Function(
+                name,
+                self.arch,
+                census,
+                partial(_body, self._open, section),
+                self.origin,
+                xxh3_64_hexdigest(content),
+                kinds.get(section),
+                registers.get(section),
+                stack_bytes.get(section),
+                shared_bytes.get(name, 0),
+                missing,
+                constants_hash=constants.get(name),
+            )
+            indirect = census.indirect_calls if census else 0
+            if indirect or section in relocated:
+                self._calls[function] = [*tables.calls(section).values(), *[None] * indirect]
+
+    def _link(self, function: Function) -> Code:
+        code = self._codes.get(function)
+        if code is None:
+            if self._calls.get(function):
+                code = link(function, self._callees, self._find, self._possible_targets)
+            else:
+                code = Code(function)
+            self._codes[function] = code
+        return code
+
+    def _callees(self, function: Function) -> Sequence[str | None]:
+        return self._calls.get(function, ())
+
+    def _possible_targets(self) -> Iterable[str]:
+        return self._device_functions
+
+    @cached_property
+    def _device_functions(self) -> list[str]:
+        tables = self.tables
+        sections = [section for section in tables.names if not tables.is_kernel.get(section)]
+        self._read([section for section in sections if section not in self._functions])
+        return [*(tables.names[section] for section in sections), *tables.undefined_functions()]
+
+
+class _Reopen:
+    """Gives a cubin's tables again. It is hashed by identity, which makes it the key of the cache."""
+
+    def __init__(self, reload: Callable[[], memoryview], source_files: Mapping[str, str] | None) -> None:
+        self.reload = reload
+        self.source_files = source_files
+
+    def __call__(self) -> CubinTables:
+        return _reopen(self)
+
+
+@lru_cache(_KEPT_OPEN)
+def _reopen(cubin: _Reopen) -> CubinTables:
+    return CubinTables(cubin.reload(), cubin.source_files)
+
+
+def _body(open_tables: Callable[[], CubinTables], section: int) -> Body:
+    tables = open_tables()
+    return Body(
+        code=bytes(tables.elf.content(section)),
+        subroutines=tables.subroutines(section),
+        relocations=tables.calls(section),
+        jump_tables=tables.jump_tables(section),
+        source_lines=partial(_source_lines, open_tables, section),
+    )
+
+
+def _source_lines(open_tables: Callable[[], CubinTables], section: int) -> Mapping[int, SourceLine]:
+    return open_tables().source_lines(section)

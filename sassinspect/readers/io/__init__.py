@@ -1,0 +1,1 @@
+"""Gets an input's bytes, and takes them apart with checks."""

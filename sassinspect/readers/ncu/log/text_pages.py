@@ -1,0 +1,122 @@
+"""Reads Nsight Compute's details and raw pages as it prints them on a terminal."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+from sassinspect.model.program import Program
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.ncu.log import labels
+from sassinspect.readers.ncu.log.results import Log, Result, architecture
+from sassinspect.readers.text import encoding
+
+_DIMENSIONS = r"\(\d+, ?\d+, ?\d+\)"
+_RESULT = re.compile(
+    rf"(?P<name>.+?)(?: (?P<grid>{_DIMENSIONS})x(?P<block>{_DIMENSIONS}))?"
+    r"(?:, \d{4}-\w+-\d+ [\d:]+)?"  # until 2022
+    rf"(?:, Block Size (?P<old_block>\d+), Grid Size (?P<old_grid>\d+))?"
+    r"(?=, (?:Context|Device) \d)(?:, Context \d+)?(?:, Green Context \d+)?(?:, Stream \d+)?(?:, Device \d+)?"
+    r"(?:, CC (?P<cc>\d+\.\d))?(?P<summary>, (?:Invocations \d+|\d+ invocations?))?"
+)
+_RESULT_END = re.compile(r", (?:Context \d+, (?:Stream|Device|Green)|Device \d+, (?:CC|Inv|\d+ inv))")
+_PROCESS = re.compile(r"\[(\d{1,10})\] .*@")
+_METRIC = re.compile(
+    rf"((?>[a-z][a-z0-9_]*?__)[\w.]++|(?i:{labels.KNOWN}))\s+(?:([a-zA-Zµ%][\w/%]*)\s+)?(\S.*)"
+)
+_TABLE_HEADER = re.compile(r"^[ \t]*+Metric Name\s+Metric Unit\s+(?:Metric Value|Minimum)", re.MULTILINE)
+_PUSHED_RANGE = re.compile(r"<\d+,(.*)>")
+_OLD_NAME_WIDTH = 70
+_CUT_NAME = re.compile(rf"[\w.]{{{_OLD_NAME_WIDTH}}} ")
+_NAME_END = re.compile(r"[\w.]+")
+_NO_VALUE = re.compile(r"n/a|no data|nan|inf|\(!\)")
+
+
+def recognises(data: memoryview) -> bool:
+    text = encoding.head(data)
+    if "Metric Name" in text and _TABLE_HEADER.search(text):
+        return True
+    return ", Context " in text and any(_result_line(line.strip()) for line in text.split("\n"))
+
+
+def read(source: Source, request: Request) -> Program:
+    log = Log()
+    result: Result | None = None
+    process: int | None = None
+    table = ""
+    is_summary = False
+    for number, line in _unwrapped(_whole_rows(source, request)):
+        if match := _result_line(line):
+            result = Result(
+                match["name"],
+                process=process,
+                arch=architecture(match["cc"] or ""),
+                grid=match["grid"] or f"{match['old_grid']}, 1, 1",
+                block=match["block"] or f"{match['old_block']}, 1, 1",
+            )
+            log.results.append(result)
+            is_summary = bool(match["summary"])
+        elif _RESULT_END.search(line):
+            # Its metrics must not be taken for those of the kernel above.
+            result = _unnamed(log, number)
+            log.leftovers.add(number)
+        elif match := _PROCESS.match(line):
+            process = int(match[1])
+        elif line.startswith(("Section:", "Table Name")):
+            table = line
+        elif _TABLE_HEADER.match(line):
+            result = result or _unnamed(log, number)
+            is_summary = "Minimum" in line
+        elif result and (match := _PUSHED_RANGE.fullmatch(line)):
+            result.ranges.append(match[1])
+        elif result and (match := _METRIC.fullmatch(line)):
+            understood = _add_metric(log, result, match, table, is_summary)
+            if not understood:
+                log.leftovers.add(number)
+    return log.program(source, request)
+
+
+def _whole_rows(source: Source, request: Request) -> Iterator[str]:
+    """Values end where their table's ruler does. A last row that does not was cut, and 0.03 may read 0."""
+    is_ended = bytes(source.data[-4:]).rstrip(b"\0").endswith((b"\n", b"\r"))
+    width = 0
+    for line, following in pairwise(chain(encoding.lines(source.data), [None])):
+        assert line is not None
+        if line.endswith("---"):
+            width = len(line)
+        if following is None and not is_ended and len(line) < width and _METRIC.fullmatch(line.strip()):
+            request.warn(source, "the last line is cut off, and is left out")
+        else:
+            yield line
+
+
+def _unwrapped(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Numbered lines. Until 2022, a metric's name was cut at the column's edge and went on below."""
+    stripped = (line.strip().removeprefix("> ").lstrip() for line in chain(lines, [""]))
+    for number, (line, following) in enumerate(pairwise(stripped), 1):
+        if _CUT_NAME.match(line) and _NAME_END.fullmatch(following):
+            yield number, line[:_OLD_NAME_WIDTH] + following + line[_OLD_NAME_WIDTH:]
+        else:
+            yield number, line
+
+
+def _result_line(line: str) -> re.Match[str] | None:
+    return _RESULT.fullmatch(line) if _RESULT_END.search(line) else None
+
+
+def _unnamed(log: Log, line_number: int) -> Result:
+    log.results.append(Result(f"kernel at line {line_number}"))
+    return log.results[-1]
+
+
+def _add_metric(log: Log, result: Result, match: re.Match[str], table: str, is_summary: bool) -> bool:
+    """False for the row of a tensor counter without a value. Advice in prose may start like a row too."""
+    label, unit, value = match[1], match[2] or "", match[3]
+    if label.startswith("device__attribute") and label.endswith("_name"):
+        log.add(result, label, "", match.string[len(label) :].strip())
+    elif not value[0].isdigit():
+        return "tensor" not in label or " " in value or bool(_NO_VALUE.search(match.string))
+    elif is_summary and len(values := value.split()) == 3:
+        log.add_summary(result, label, unit, values[1], values[2], table)
+    elif not re.search(r" [a-z]", value):
+        log.add(result, label, unit, value, table)
+    return True

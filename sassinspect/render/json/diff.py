@@ -1,0 +1,66 @@
+"""The `diff` document."""
+
+from collections import Counter
+
+from sassinspect.diff.comparison import Comparison, Difference, Status
+from sassinspect.diff.instructions import FunctionDiff
+from sassinspect.model.instruction import Instruction
+from sassinspect.model.kernel import Kernel
+from sassinspect.names import display_names
+from sassinspect.render.json.documents import Json
+from sassinspect.render.text.diff_words import headline, remarks
+
+
+def diff_json(comparison: Comparison) -> Json:
+    """Every difference, however many."""
+    statuses = Counter(each.status for each in (*comparison.differences, *comparison.same))
+    names = display_names(each.kernel.name for each in comparison.differences)
+    return {
+        "summary": " ".join((headline(comparison), *remarks(comparison))),
+        "differs": bool(comparison.differences),
+        "counts": {status.value: statuses[status] for status in Status},
+        "kernels": (_difference(each, names[each.kernel.name]) for each in comparison.differences),
+    }
+
+
+def _difference(difference: Difference, display_name: str) -> Json:
+    return {
+        "name": difference.kernel.name,
+        "display_name": display_name,
+        "arch": difference.kernel.arch,
+        "status": difference.status.value,
+        "old": difference.old and _side(difference.old),
+        "new": difference.new and _side(difference.new),
+        "changes": {each.what: {"old": each.old, "new": each.new} for each in difference.changes},
+        "functions": difference.functions and list(map(_function, difference.functions)),
+    }
+
+
+def _side(kernel: Kernel) -> Json:
+    function = kernel.code and kernel.code.function
+    return {
+        "name": kernel.name,
+        "arch": kernel.arch,
+        "file": kernel.file,
+        "origin": function and function.origin,
+        "code_hash": function and function.code_hash,
+        "launches": [launch.id for launch in kernel.launches],
+        "verdict": kernel.verdict.value,
+    }
+
+
+def _function(function: FunctionDiff) -> Json:
+    return {
+        "old": function.old,
+        "new": function.new,
+        "old_loops": [loop._asdict() for loop in function.old_loops],
+        "new_loops": [loop._asdict() for loop in function.new_loops],
+        "blocks": [
+            block._asdict() | {"lines": [{"old": _line(old), "new": _line(new)} for old, new in block.lines]}
+            for block in function.blocks
+        ],
+    }
+
+
+def _line(instruction: Instruction | None) -> Json | None:
+    return {"offset": instruction.offset, "text": instruction.text} if instruction else None

@@ -1,0 +1,95 @@
+"""The `explain` document."""
+
+from collections.abc import Iterable
+
+from sassinspect.analysis.patterns.matrix_loop import Phase
+from sassinspect.analysis.patterns.stalls import Wait
+from sassinspect.diagnosis.efficiency import LoopProfile
+from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.rules.efficiency import awaited_fact
+from sassinspect.model.finding import Finding, Location
+from sassinspect.model.kernel import Kernel
+from sassinspect.render.json.documents import Json, evidence_json, kernel_json
+from sassinspect.render.json.overview import overview_json
+from sassinspect.render.words import Words
+
+_MOST_SITES = 8
+
+
+def explanation_json(explanation: Explanation) -> Json:
+    survey, detailed = explanation.survey, set(explanation.detailed)
+    return {
+        "summary": Words(survey.kernels[0]).say(*explanation.headline),
+        "overview": overview_json(explanation.overview, survey),
+        "findings": findings_json(survey.kernels[0], explanation.findings),
+        "kernels": (
+            kernel_json(kernel, survey.names[kernel.name])
+            | {"detailed": kernel in detailed, "findings": findings_json(kernel, explanation.kernels[kernel])}
+            | {"matrix_loop": efficiency and efficiency.loop and matrix_loop_json(kernel, efficiency.loop)}
+            for kernel in survey.kernels
+            for efficiency in [explanation.efficiency.get(kernel)]
+        ),
+    }
+
+
+def findings_json(kernel: Kernel, findings: Iterable[Finding]) -> list[Json]:
+    return [
+        {
+            "code": finding.code,
+            "message": (words := Words(kernel)).say(finding.facts),
+            "advice": words.advice(finding),
+            "command": finding.command,
+            "evidence": evidence_json(finding.evidence),
+        }
+        for finding in findings
+    ]
+
+
+def matrix_loop_json(kernel: Kernel, loop: LoopProfile) -> Json:
+    feeding, words = loop.feeding, Words(kernel)
+    return {
+        "function": loop.header.function,
+        "header": loop.header.offset,
+        "other_headers": _offsets(loop.other_headers),
+        "producer_header": loop.producers[0].offset if loop.producers else None,
+        "trips": loop.trips,
+        "matrix_instructions": len(feeding.matrix),
+        "per_matrix_instruction": {name.value: round(ratio, 3) for name, ratio in feeding.per_matrix.items()},
+        "loads": [
+            {
+                "opcode": load.opcode,
+                "space": load.space,
+                "bits": load.bits,
+                "asynchronous": load.asynchronous,
+                "offsets": _offsets(load.locations),
+                "per_matrix_instruction": round(load.per_matrix, 3),
+            }
+            for load in feeding.loads
+        ],
+        "conversions": _offsets(feeding.conversions),
+        "spills": _offsets(feeding.spills),
+        "samples": {"total": loop.total_samples, **{phase.value: n for phase, n in loop.samples.items()}}
+        if loop.total_samples
+        else None,
+        "waits": [_wait_json(words, phase, wait) for phase in Phase for wait in loop.waits[phase]]
+        if loop.waits
+        else None,
+    }
+
+
+def _wait_json(words: Words, phase: Phase, wait: Wait) -> Json:
+    return {
+        "phase": phase.value,
+        "awaited": wait.awaited.value,
+        "words": words.say(awaited_fact(wait)),
+        "reason": wait.reason,
+        "samples": wait.samples,
+        "sites": [
+            {"offset": site.location.offset, "samples": site.samples, "waits_for": _offsets(site.sources)}
+            for site in wait.sites[:_MOST_SITES]
+        ],
+    }
+
+
+def _offsets(locations: Iterable[Location]) -> list[int]:
+    return [each.offset for each in locations]

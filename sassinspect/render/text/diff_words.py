@@ -1,0 +1,206 @@
+"""A comparison in words, which the terminal and Markdown both lay out."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.diff.changes import Change
+from sassinspect.diff.comparison import Comparison, Difference, Status
+from sassinspect.diff.instructions import BlockDiff, FunctionDiff, LoopSize
+from sassinspect.isa import instruction_set
+from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.names import demangle, display_names
+from sassinspect.phrases import counted, duration, listed, number
+from sassinspect.render.labels import labels
+
+_TITLES = {
+    "classes": "mix",
+    "stack_bytes": "stack",
+    "device": "GPU",
+    "instructions_executed": "all executed",
+    "percent_of_peak": "of peak",
+    "duration_ns": "time",
+}
+_PER_LAUNCH = ("executed", "instructions_executed", "duration_ns")
+_MOST_COUNTS = 6
+_MOST_LOOPS = 8
+_CONTEXT = 2
+
+
+def headline(comparison: Comparison) -> str:
+    statuses = Counter(each.status for each in comparison.differences)
+    if not statuses:
+        return f"No difference in {counted(len(comparison.same), 'kernel')}."
+    unit = instruction_set(comparison.differences[0].kernel.arch).terms.unit
+    gone = sum(each.status is Status.REMOVED and each.kernel.has_matrix for each in comparison.differences)
+    parts = {
+        f"lost the use of {unit}s": statuses[Status.LOST],
+        f"gained the use of {unit}s" if not statuses[Status.LOST] else "gained it": statuses[Status.GAINED],
+        "changed": statuses[Status.CHANGED],
+        "removed" + (f" ({gone:,} with matrix instructions)" if gone else ""): statuses[Status.REMOVED],
+        "added": statuses[Status.ADDED],
+        "unchanged": len(comparison.same),
+    }
+    counts = [(count, what) for what, count in parts.items() if count]
+    first = f"{counted(counts[0][0], 'kernel')} {counts[0][1]}"
+    return ", ".join([first, *(f"{count:,} {what}" for count, what in counts[1:])]) + "."
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    """The totals, and how far "unchanged" goes."""
+    if comparison.differences:
+        pairs = (*comparison.differences, *comparison.same)
+        before = sum(bool(each.old and each.old.has_matrix) for each in pairs)
+        after = sum(bool(each.new) and each.verdict not in (Verdict.NONE, Verdict.UNKNOWN) for each in pairs)
+        if before != after and len(comparison.differences) > 1:
+            yield f"Kernels with matrix instructions: {before:,} → {after:,}."
+        old_ns, new_ns = _total_ns(comparison.old), _total_ns(comparison.new)
+        if old_ns and new_ns:
+            yield f"Time of all launches: {duration(old_ns)} → {duration(new_ns)}{_growth(old_ns, new_ns)}."
+    if blurred := sum(
+        each.verdict is not each.kernel.verdict for each in (*comparison.differences, *comparison.same)
+    ):
+        yield f"The verdict of {counted(blurred, 'kernel')} differs only because one input shows less."
+    unverified = [each for each in comparison.same if not each.verified]
+    if listings := sum(each.can_be_decoded for each in unverified):
+        yield (
+            f"For {counted(listings, 'unchanged kernel')} in a listing, only opcode counts were compared; "
+            "--instructions compares each line."
+        )
+    if len(unverified) > listings:
+        without = counted(len(unverified) - listings, "unchanged kernel")
+        yield f"The code of {without} was not compared: one input or both lack it."
+
+
+def names_of(
+    comparison: Comparison, shown: Sequence[Difference], width: int | None
+) -> Mapping[Difference, str]:
+    """Each is told apart from all of its name and architecture, changed or not."""
+    symbols = {each.kernel.name for each in shown}
+    everything = (*comparison.differences, *comparison.same)
+    namesakes = list(dict.fromkeys(each.kernel for each in everything if each.kernel.name in symbols))
+    names = labels(namesakes, display_names(symbols), width, arch_shown=True)
+    return {each: names[each.kernel] for each in shown}
+
+
+def rows(difference: Difference) -> list[tuple[str, str]]:
+    """A title and a text for each change. A kernel that one side lacks gets a description."""
+    if difference.old is None or difference.new is None:
+        return list(_description(difference.kernel))
+    repeated = max(len(difference.old.launches), len(difference.new.launches)) > 1
+    return [
+        (
+            _TITLES.get(each.what, each.what),
+            _text(each) + " a launch" * (repeated and each.what in _PER_LAUNCH),
+        )
+        for each in difference.changes
+    ]
+
+
+def rest_sentence(rest: Sequence[Difference]) -> str:
+    statuses = Counter(each.status for each in rest)
+    counts = listed(f"{statuses[status]:,} {status}" for status in Status if statuses[status])
+    return f"And {len(rest):,} more: {counts}."
+
+
+def code_lines(functions: Sequence[FunctionDiff]) -> Iterator[str]:
+    """A unified diff. Each line starts with "-", "+", " ", "@" for a block or "#" for a remark."""
+    for position, function in enumerate(functions):
+        if position:
+            yield f"# callee {demangle(function.new or function.old or '')}"
+        for side, loops in (("old", function.old_loops), ("new", function.new_loops)):
+            yield from (f"# {side} {_loop(loop)}" for loop in _main_loops(loops))
+            if len(loops) > _MOST_LOOPS:
+                yield f"# {side}: {counted(len(loops) - _MOST_LOOPS, 'smaller loop')} more"
+        for block in function.blocks:
+            yield from _block_lines(block)
+    if not any(function.blocks for function in functions):
+        yield "# the instructions are the same, but for the registers' names, addresses or scheduling"
+
+
+def _total_ns(survey: Survey) -> float:
+    return sum(kernel.duration_ns or 0 for kernel in survey.kernels)
+
+
+def _description(kernel: Kernel) -> Iterator[tuple[str, str]]:
+    if kernel.has_matrix:
+        yield "verdict", kernel.verdict.value
+    if kernel.code and (matrix := kernel.code.matrix()):
+        yield "matrix", _amounts({form.name: count for form, count in matrix.items()})
+    if kernel.duration_ns:
+        yield "time", f"{duration(kernel.duration_ns)} in {counted(len(kernel.launches), 'launch')}"
+
+
+def _text(change: Change) -> str:
+    what, old, new = change
+    if what == "code":
+        return "other operands, modifiers, order or scheduling; the same opcodes"
+    if what == "constants":
+        return "other values in its constant bank; the same instructions"
+    if what == "name":
+        was, now = (display_names([each])[each] for each in (old, new))
+        return "the same, with other parameters" if was == now else f"was {was}"
+    if what == "duration_ns":
+        return f"{duration(old)} → {duration(new)}{_growth(old, new)}"
+    if what == "instructions_executed":
+        return f"{number(old)} → {number(new)} instructions{_growth(old, new)}"
+    if what == "percent_of_peak":
+        return f"{number(old)}% → {number(new)}%"
+    if what == "stack_bytes":
+        return f"{old:,} → {new:,} bytes"
+    if what == "classes":
+        before, after = sum(old.values()), sum(new.values())
+        return (f"{before:,} → {after:,} instructions: " if before != after else "") + _deltas(old, new)
+    if what == "opcodes":
+        return _deltas(old, new)
+    if isinstance(old, dict):
+        changed = [name for name in old | new if old.get(name) != new.get(name)]
+        if all(name in old and name in new for name in changed):
+            return ", ".join(f"{name} {number(old[name])} → {number(new[name])}" for name in changed)
+        return f"{_amounts(old)} → {_amounts(new)}"
+    return f"{old} → {new}"
+
+
+def _growth(old: float, new: float) -> str:
+    if not old:
+        return ""
+    return f" ({new / old:,.1f}×)" if new >= 2 * old else f" ({new / old - 1:+.0%})"
+
+
+def _amounts(counts: Mapping[str, float]) -> str:
+    ordered = sorted(counts, key=lambda name: (-counts[name], name))
+    return listed((f"{number(counts[name])} {name}" for name in ordered), _MOST_COUNTS) or "none"
+
+
+def _deltas(old: Mapping[str, int], new: Mapping[str, int]) -> str:
+    deltas = {name: new.get(name, 0) - old.get(name, 0) for name in {**old, **new}}
+    ordered = sorted(
+        filter(deltas.get, deltas), key=lambda name: (name != "tensor", -abs(deltas[name]), name)
+    )
+    return listed((f"{name} {deltas[name]:+,}" for name in ordered), _MOST_COUNTS)
+
+
+def _main_loops(loops: Sequence[LoopSize]) -> list[LoopSize]:
+    largest = sorted(loops, key=lambda loop: (not loop.matrix, -loop.instructions))[:_MOST_LOOPS]
+    return [loop for loop in loops if loop in largest]
+
+
+def _loop(loop: LoopSize) -> str:
+    among = {**loop.matrix, **({"local-memory": loop.local_memory} if loop.local_memory else {})}
+    text = f"loop at {loop.header:#x}, depth {loop.depth}: {counted(loop.instructions, 'instruction')}"
+    return f"{text}, with {_amounts(among)}" if among else text
+
+
+def _block_lines(block: BlockDiff) -> Iterator[str]:
+    old, new = ("none" if first is None else f"{first:#x}" for first in (block.old, block.new))
+    yield f"@@ block {old} → {new}{f', loop depth {block.depth}' if block.depth else ''} @@"
+    changed = (at for at, (before, after) in enumerate(block.lines) if before is None or after is None)
+    shown = {near for at in changed for near in range(at - _CONTEXT, at + _CONTEXT + 1)}
+    has_started = False
+    for at, (before, after) in enumerate(block.lines):
+        if at in shown and (instruction := after or before):
+            if has_started and at - 1 not in shown:
+                yield "  …"
+            has_started = True
+            sign = " " if before and after else "+" if after else "-"
+            yield f"{sign} {instruction.offset:04x}  {instruction.text}"
