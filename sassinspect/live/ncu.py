@@ -103,6 +103,7 @@ def ncu_options(device: Device, given: Sequence[str]) -> list[str]:
         # There are no counts for each instruction then, so FLOPs must come from counters.
         needed += [f"{name}.sum" for name, seen in counters_of(device).items() if seen.unit == "operations"]
     merged = dict.fromkeys(metric for text in (*needed, *metrics) for metric in text.split(","))
+    sections = [each for each in sections if each != "--nvtx" or each not in rest]  # ncu refuses it twice
     return [*sections, "--metrics", ",".join(merged), *rest]
 
 

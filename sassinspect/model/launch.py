@@ -20,6 +20,19 @@ class Device(NamedTuple):
     name: str | None = None  # "NVIDIA H200"
     arch: Arch | None = None  # "sm_90"
     multiprocessors: int | None = None
+    bandwidth: float | None = None  # of its memory at the peak, in bytes a second
+    cache_bytes: int | None = None  # of its last level
+
+
+class Operator(NamedTuple):
+    """One call of a framework's operator. Each tuple has an item for each argument, or was not recorded."""
+
+    name: str  # "aten::mm"
+    call: int | None = None  # tells the calls in one process apart
+    sizes: tuple[tuple[int, ...], ...] | None = None  # () for an argument that is no tensor
+    types: tuple[str | None, ...] | None = None  # as in NUMBER_TYPES, or "int32" and the like
+    strides: tuple[tuple[int, ...], ...] | None = None
+    scalars: tuple[str, ...] | None = None  # as PyTorch prints them: "True", "[2, 2]"; "" for a tensor
 
 
 class Rounded(NamedTuple):
@@ -37,6 +50,9 @@ class InstructionCounts:
     threads: NDArray[np.int64] | None = None  # thread-level, with a true predicate
     samples: NDArray[np.int64] | None = None
     stalls: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)  # by reason: "long_scoreboard"
+    shared_passes: NDArray[np.int64] | None = None  # that shared memory took for its accesses
+    conflicts: NDArray[np.int64] | None = None  # those of them that bank conflicts caused
+    global_bytes: NDArray[np.int64] | None = None  # in the sectors that its global accesses touched
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,6 +83,7 @@ class Launch:
     ranges: tuple[str, ...] = ()  # NVTX, outermost first
     detail: Callable[[], Detail] = Detail  # read on demand, and not kept
     rounded: Mapping[str, Rounded] = field(default_factory=dict)  # collected, but not in `metrics`
+    operators: tuple[Operator, ...] = ()  # outermost first, where the input has them apart from `ranges`
 
     @property
     def whole_codes(self) -> tuple[Code, ...]:

@@ -9,6 +9,11 @@ from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
 
 
+class Framework(NamedTuple):
+    name: str  # "PyTorch", "JAX", "TensorRT"
+    version: tuple[int, ...] = ()  # empty where it is not known
+
+
 class Image(NamedTuple):
     """One cubin in an input."""
 
@@ -28,3 +33,4 @@ class Program:
     launches: tuple[Launch, ...] = ()
     images: tuple[Image, ...] = ()
     skipped: tuple[Arch, ...] = ()  # architectures that it has code for, but that the request left out
+    framework: Framework | None = None  # where the input itself names it

@@ -54,7 +54,7 @@ def test_values_equal_the_reports(path):
         (expected,) = [each for each in recorded if each.name == launch.name]
         for field in ("blocks", "threads_per_block", "registers", "process"):
             assert getattr(launch, field) == getattr(expected, field)
-        assert launch.device[1:] == expected.device[1:]
+        assert launch.device[1:3] == expected.device[1:3]
         assert launch.duration_ns == pytest.approx(expected.duration_ns, abs=5)
         both = launch.metrics.keys() & expected.metrics.keys()
         assert len(both) > (50 if "raw" in path.name else 3)

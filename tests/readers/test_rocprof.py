@@ -48,7 +48,7 @@ def test_a_launch():
     (launch,) = kernel.launches
     assert (launch.name, launch.blocks, launch.threads_per_block) == (COPY, 4, 256)
     assert (launch.duration_ns, launch.registers, launch.process) == (2500, 16, 77)
-    assert launch.device == (None, "amdgcn", None)
+    assert launch.device[:3] == (None, "amdgcn", None)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,9 @@ def add_counts(left: InstructionCounts, right: InstructionCounts) -> Instruction
         _sum(left.threads, right.threads),
         _sum(left.samples, right.samples),
         stalls,
+        _sum(left.shared_passes, right.shared_passes),
+        _sum(left.conflicts, right.conflicts),
+        _sum(left.global_bytes, right.global_bytes),
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Device, Launch
@@ -16,8 +17,10 @@ from sassinspect.profilers.ncu.coverage import Coverage, Unit, coverage, parse
 ALL_INSTRUCTIONS = "sm__inst_executed_pipe_tensor.sum"
 SHARE_OF_PEAK = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
 DURATION = "gpu__time_duration.sum"
+MEMORY_SHARE = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
 ELAPSED_CYCLES = "sm__cycles_elapsed.avg"
 
+_WITHOUT_MEMORY_SHARE = (70, 72, 87, 88, 101, 110, 121)  # Volta, and the GPUs that share the CPU's memory
 _PARTITIONS_PER_SM = 4
 _CLOCKS = {
     ".avg.pct_of_peak_sustained_elapsed": (
@@ -154,12 +157,22 @@ def profile_arguments(device: Device, metrics: Sequence[str] = ()) -> list[str]:
     gpu = architecture(device)
     # SourceCounters has each instruction's counts and samples. The counters serve ranges and graphs.
     needed = [DURATION, ELAPSED_CYCLES]
+    if gpu and sm_number(device.arch) not in _WITHOUT_MEMORY_SHARE:
+        needed.append(MEMORY_SHARE)
     if gpu is None or gpu.counters:
         needed += [SHARE_OF_PEAK, *metrics_for(device)]
     if gpu and any(opcode.startswith("UTC") for opcode in gpu.opcodes):
         # These instructions have their shape in a descriptor, so counting them gives no FLOPs.
         needed += [f"{name}.sum" for name, seen in counters_of(device).items() if seen.unit == "operations"]
-    return ["--section", "SourceCounters", "--section", "LaunchStats", "--metrics", ",".join(needed)]
+    return [
+        "--nvtx",
+        "--section",
+        "SourceCounters",
+        "--section",
+        "LaunchStats",
+        "--metrics",
+        ",".join(needed),
+    ]
 
 
 def profile_command(device: Device, metrics: Sequence[str] = ()) -> str:

@@ -24,7 +24,7 @@ from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 from sassinspect.profilers import profiler
 
-_COMMON = ("answers", "findings", "loops")
+_VENDORS = ("nvidia.toml", "amd.toml")
 
 
 class Quoted(NamedTuple):
@@ -137,8 +137,9 @@ def _by_opcode(locations: Sequence[Location]) -> list[object]:
 @cache
 def _catalogue(vendor: str) -> dict[str, dict[str, str]]:
     entries: dict[str, dict[str, str]] = {}
-    for name in (*_COMMON, vendor):
-        for kind, forms in tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8")).items():
+    common = sorted(path.name for path in files(__name__).iterdir() if path.name.endswith(".toml"))
+    for name in (*(name for name in common if name not in _VENDORS), f"{vendor}.toml"):
+        for kind, forms in tomllib.loads(files(__name__).joinpath(name).read_text("utf-8")).items():
             entries.setdefault(kind, {}).update(forms if isinstance(forms, dict) else {"one": forms})
     return entries
 

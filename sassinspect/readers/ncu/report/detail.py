@@ -12,6 +12,7 @@ from sassinspect.readers.io.checked import DamageError
 from sassinspect.readers.ncu.report import metrics, schema
 
 _STALL = "smsp__pcsamp_warps_issue_stalled_"
+_SECTOR_BYTES = 32
 _OPCODE_FORMS = ("_with_modifier_all", "")  # only the first has the shapes
 
 
@@ -41,7 +42,13 @@ def _by_instruction(
 ) -> dict[Function, InstructionCounts]:
     stalls = [name for name in found if name.startswith(_STALL) and not name.endswith("_not_issued")]
     columns = {}
-    for name in ("inst_executed", "thread_inst_executed_true", "smsp__pcsamp_sample_count", *stalls):
+    for name in (
+        "inst_executed",
+        "thread_inst_executed_true",
+        "smsp__pcsamp_sample_count",
+        *stalls,
+        *metrics.MEMORY_LISTS,
+    ):
         if name in found:
             keys, values = metrics.keyed(found[name])
             if (counts := _counts(values)).any():
@@ -58,8 +65,16 @@ def _by_instruction(
         executed = spread.get("inst_executed")
         if not result and executed is not None and not executed.any():
             return {}  # the kernel itself ran, so its address must be wrong
+        passes, ideal, sectors = map(spread.get, metrics.MEMORY_LISTS)
+        conflicts = None if passes is None or ideal is None else (passes - ideal).clip(min=0)
         result[function] = InstructionCounts(
-            executed, spread.get("thread_inst_executed_true"), samples, reasons
+            executed,
+            spread.get("thread_inst_executed_true"),
+            samples,
+            reasons,
+            passes,
+            conflicts,
+            None if sectors is None else sectors * _SECTOR_BYTES,
         )
     return result
 

@@ -162,13 +162,14 @@ class _ResultReader:
 
     def _device(self, attributes: Mapping[str, Any]) -> Device:
         name = attributes.get("display_name")
-        major, minor, sms = (
+        major, minor, sms, bus_bits, kilohertz, cache_bytes = (
             int(value) if isinstance(value := attributes.get(attribute), int | float) else None
-            for attribute in ("compute_capability_major", "compute_capability_minor", "multiprocessor_count")
+            for attribute in metrics.DEVICE[1:]
         )
         arch = Arch(f"sm_{major}{minor}") if major and minor is not None else None
+        bandwidth = bus_bits / 8 * kilohertz * 1e3 * 2 if bus_bits and kilohertz else None  # on both edges
         device: Device = self._share(
-            Device(schema.text(name) if isinstance(name, bytes) else None, arch, sms)
+            Device(schema.text(name) if isinstance(name, bytes) else None, arch, sms, bandwidth, cache_bytes)
         )
         return device
 

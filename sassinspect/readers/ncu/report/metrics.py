@@ -7,10 +7,23 @@ from typing import Any, NamedTuple
 from sassinspect.profilers.ncu import counters
 from sassinspect.readers.ncu.report import schema
 
-_LISTS = ("inst_executed", "thread_inst_executed_true", "launch__function_pcs")
+MEMORY_LISTS = (
+    "memory_l1_wavefronts_shared",
+    "memory_l1_wavefronts_shared_ideal",
+    "memory_l2_theoretical_sectors_global",
+)
+_LISTS = ("inst_executed", "thread_inst_executed_true", "launch__function_pcs", *MEMORY_LISTS)
 _LIST_PREFIXES = ("sass__inst_executed_per_opcode", "sass__thread_inst_executed_true_per_op", "smsp__pcsamp_")
 _DEVICE_PREFIX = "device__attribute_"
-_DEVICE = ("display_name", "compute_capability_major", "compute_capability_minor", "multiprocessor_count")
+DEVICE = (
+    "display_name",
+    "compute_capability_major",
+    "compute_capability_minor",
+    "multiprocessor_count",
+    "global_memory_bus_width",
+    "memory_clock_rate",
+    "l2_cache_size",
+)
 
 
 class Layout(NamedTuple):
@@ -30,7 +43,7 @@ def layout_of(name_ids: Sequence[int], names: Sequence[str]) -> Layout:
             continue  # the block that names it was cut off
         name = names[name_id]
         if name.startswith(_DEVICE_PREFIX):
-            if (attribute := name.removeprefix(_DEVICE_PREFIX)) in _DEVICE:
+            if (attribute := name.removeprefix(_DEVICE_PREFIX)) in DEVICE:
                 device[attribute] = position
         elif name in _LISTS or name.startswith(_LIST_PREFIXES):
             lists.setdefault(name, position)
