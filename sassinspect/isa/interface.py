@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from sassinspect.model.bits import Bits
 from sassinspect.model.code import Code, Function
-from sassinspect.model.instruction import Effect, Form, Instruction, Matrix
+from sassinspect.model.instruction import Effect, Form, Index, IndexStep, Instruction, Matrix
 
 
 class Terms(NamedTuple):
@@ -61,3 +61,9 @@ class InstructionSet(Protocol):
 
     def described(self, instruction: Instruction, read: Callable[[str], Bits]) -> Matrix | None:
         """What an instruction multiplies, with what a descriptor in a register is known to say."""
+
+    def index_step(self, instruction: Instruction) -> Index | IndexStep:
+        """The index that an instruction reads, or what it does to those in its operands."""
+
+    def index_at_entry(self, register: str) -> Index | None:
+        """The index that a kernel finds in a register when it starts."""

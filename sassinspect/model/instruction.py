@@ -206,3 +206,20 @@ class Effect(NamedTuple):
     @property
     def reads(self) -> tuple[str, ...]:
         return sum(self.inputs, ()) + self.addresses
+
+
+class IndexStep(Enum):
+    """What an integer instruction does to the thread and block indices that an address is made from."""
+
+    KEEP = auto()  # different indices stay different
+    HIGH = auto()  # keeps a quotient, or the upper bits
+    LOW = auto()  # keeps the lower bits
+    DROP = auto()  # keeps only the sign
+    NEGATE = auto()  # one of its operands is subtracted
+
+
+class Index(NamedTuple):
+    """One of the numbers that tell the executions of an instruction apart."""
+
+    level: str  # "thread", "block" or "loop"
+    name: str

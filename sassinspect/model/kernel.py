@@ -18,6 +18,14 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Product(StrEnum):
+    """What a kernel's sums of products are. A tensor core pays only when both operands are reused."""
+
+    MATRIX = "matrix"  # each operand's values meet many of the other's
+    VECTOR = "vector"  # only one operand is reused
+    NONE = "none"  # there is no sum of products, or none with reuse
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Kernel:
     """One entry: the launches that share a file, name, architecture, code and verdict."""

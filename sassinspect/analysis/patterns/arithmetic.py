@@ -6,7 +6,7 @@ loop-carried accumulator, in a chain of four or more, across a warp, or in memor
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from itertools import permutations
 from typing import NamedTuple
@@ -53,6 +53,8 @@ class Work(NamedTuple):
     stores: tuple[int, ...]
     stores_loaded: bool  # something stored depends on a load
     opaque: bool  # a loop carries loaded values through a call, which may be what sums them
+    flow: Provenance
+    terms: Mapping[Value, Sequence[Value]]  # the values that each one is a sum of
 
 
 def work_of(values: Values, ran: Sequence[bool] | None = None) -> Work:
@@ -78,6 +80,8 @@ def work_of(values: Values, ran: Sequence[bool] | None = None) -> Work:
         tuple(sorted(flow.stores + copies)),
         stores_loaded,
         any(flow.loads[value] and _is_call(values, value) for value in flow.cyclic),
+        flow,
+        sums.terms,
     )
 
 
@@ -110,11 +114,11 @@ class _Sums:
     def __init__(self, flow: Provenance) -> None:
         self._flow = flow
         self._values = flow.values
-        self._terms = {value: self._terms_of(value) for value in flow.sources}
+        self.terms = {value: self._terms_of(value) for value in flow.sources}
         self._factors = {
             value: loads for value in flow.made_by(*_MULTIPLYING) if (loads := self._distinct_loads(value))
         }
-        self._components = list(components(self._terms))
+        self._components = list(components(self.terms))
         self.shuffles: set[Value] = set()
         #: For each way, the steps that gather loaded values in that way.
         self.steps = {
@@ -132,7 +136,7 @@ class _Sums:
         if roots[Way.ATOMIC]:
             roots[Way.ATOMIC] = self._values.inputs((step.position for step in roots[Way.ATOMIC]), 1)
         for way, steps in roots.items():
-            sums = [step for step in steps if step in self._terms and not self._flow.compares(step)]
+            sums = [step for step in steps if step in self.terms and not self._flow.compares(step)]
             for value in self._factors.keys() & backward_slice(sums, self._scaled_terms):
                 # A product that only starts an accumulator off is not summed by the loop.
                 if way is not Way.LOOP or self._flow.loop_of(value):
@@ -162,8 +166,8 @@ class _Sums:
         if action in _MULTIPLYING and self._flow.sources[value]:
             loaded = [each for each in self._values.operands(value.position)[:2] if self._flow.mask(each)]
             if len(loaded) == 1:
-                return self._terms[value] + loaded[0]
-        return self._terms[value]
+                return self.terms[value] + loaded[0]
+        return self.terms[value]
 
     def _distinct_loads(self, value: Value) -> int:
         effect = self._values.effects[value.position]
@@ -214,9 +218,9 @@ class _Sums:
             if not (loop := flow.loop_of(store)):
                 continue
             place = self._place(at)
-            stored = [value for value in values.inputs([at]) if value in self._terms]
+            stored = [value for value in values.inputs([at]) if value in self.terms]
             for step in self._combining(self._through_moves(stored)):
-                cells = [v for v in self._through_moves(self._terms[step]) if values.action(v) is Action.LOAD]
+                cells = [v for v in self._through_moves(self.terms[step]) if values.action(v) is Action.LOAD]
                 in_place = any(self._place(cell.position) == place for cell in cells)
                 if in_place and (place[0] in SCRATCH or comes_back_to(values, place[1], loop)):
                     steps.append(step)
@@ -285,7 +289,7 @@ class _Sums:
         steps = []
         for at in self._flow.stores if loads else ():
             if self._values.effects[at].space == "shared":
-                stored = [value for value in self._values.inputs([at]) if value in self._terms]
+                stored = [value for value in self._values.inputs([at]) if value in self.terms]
                 for value in self._combining(self._through_moves(stored)):
                     steps += self._cell_by_cell(value, loads)
         repeated = len(set(steps)) >= SHORTEST_CHAIN - 1 or any(map(self._flow.loop_of, steps))
@@ -296,10 +300,10 @@ class _Sums:
 
         def takes_cell(step: Value) -> bool:
             plain = self._values.action(step) is not Action.MULTIPLY_ADD
-            return plain and not loads.isdisjoint(self._through_moves(self._terms[step]))
+            return plain and not loads.isdisjoint(self._through_moves(self.terms[step]))
 
         def earlier(step: Value) -> Iterable[Value]:
-            return filter(takes_cell, self._combining(self._through_moves(self._terms[step])))
+            return filter(takes_cell, self._combining(self._through_moves(self.terms[step])))
 
         return list(backward_slice(filter(takes_cell, [last]), earlier))
 
@@ -320,7 +324,7 @@ class _Sums:
         chains: list[Value] = []
         counted = self._factors.keys() - self._second_halves()
         for component in self._components if counted else ():
-            parts = [held[term] for value in component for term in self._terms[value] if term in held]
+            parts = [held[term] for value in component for term in self.terms[value] if term in held]
             if not any(self._values.action(value) in _ADDING for value in component):
                 parts = (
                     [max(parts, key=len)] if parts and not any(map(self._flow.compares, component)) else []
@@ -344,7 +348,7 @@ class _Sums:
         steps = [
             (value, factors[first], factors[value])
             for value in factors
-            for first in self._terms[value]
+            for first in self.terms[value]
             if first in factors
         ]
         sums = {frozenset(map(frozenset, products)) for _, *products in steps}

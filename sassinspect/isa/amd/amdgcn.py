@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from sassinspect.isa.amd import decode as decoder
 from sassinspect.isa.amd.effects import effects
 from sassinspect.isa.amd.forms import form_of, known_opcodes
+from sassinspect.isa.amd.indices import index_at_entry, index_step
 from sassinspect.isa.amd.listing import listing
 from sassinspect.isa.amd.scratch import forms_of
 from sassinspect.isa.interface import Terms

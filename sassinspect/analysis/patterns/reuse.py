@@ -1,0 +1,262 @@
+"""Tells a matrix product from a matrix-vector product and from other sums of products, by reuse.
+
+An operand is reused along an axis: an index that the other operand's address depends on and its own does
+not, or the rows of a tile in one thread's registers. A matrix product has an axis for each operand. The
+sliding window of a convolution is no axis, since all the weights that a value meets belong to one filter.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import networkx as nx
+
+from sassinspect.analysis.dataflow.indices import Indices, Part, Parts, trips_of
+from sassinspect.analysis.dataflow.values import Origin, Value, backward_slice
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.arithmetic import Products, Work
+from sassinspect.model.instruction import Action, Index
+from sassinspect.model.kernel import Product
+
+#: Rows of a register tile that make an axis. Without help from other threads it takes more, as a thread may
+#: well multiply two 4×4 matrices of its own.
+_FEWEST_ROWS, _FEWEST_ROWS_ALONE = 4, 8
+_MATRIX_SHARE = 0.25  # of the multiplies; attention's second product does not show its axes
+_MOST_SAMPLED = 64  # multiplies whose addresses are followed
+_PASSING = (Action.MOVE, Action.CONVERT)
+
+_Element = tuple[Value, Hashable]  # a register's value, and which half or byte of it
+
+
+class _Operand(NamedTuple):
+    parts: Parts  # of the indices that pick its value
+    hidden: Parts  # that may pick it too, where it came through shared memory
+    partners: int  # the most that one of its values meets in a thread's registers
+    rows: int  # how many of those never add to the same sum
+
+    def lacks_one_of(self, other: "_Operand") -> bool:
+        """Whether it stays the same along an index of the other. Only an index's first split is trusted."""
+        steps: dict[Index, set[str]] = defaultdict(set)
+        for index, path in self.parts | self.hidden:
+            steps[index].update("hl" if not path or "g" in path else path[0])
+        return any(not steps[index].issuperset(path[:1].strip("g") or "hl") for index, path in other.parts)
+
+    def has_all_of(self, other: "_Operand") -> bool:
+        own = self.parts | self.hidden
+        return all(any(part.includes(each) for part in own) for each in other.parts)
+
+
+def product_of(analysis: FunctionAnalysis, work: Work, products: Products) -> Product | None:
+    """What most of these multiplies are part of. None where the code does not tell."""
+    reuse, executed = _Reuse(work, products), analysis.counts.executed
+    loops = map(analysis.graph.loop_of, products.positions)
+    weights = {
+        at: 8 ** (loop.depth if loop else 0) if executed is None else int(executed[at])
+        for at, loop in zip(products.positions, loops, strict=True)
+    }
+    ranked = sorted(weights, key=lambda at: -weights[at])
+    ranked = [at for at in ranked if 16 * weights[at] >= weights[ranked[0]]]
+    votes: Counter[Product | None] = Counter()
+    for at in ranked[:: max(len(ranked) // _MOST_SAMPLED, 1)]:
+        votes[reuse.of(at)] += weights[at] or 1
+    return (
+        Product.MATRIX
+        if votes[Product.MATRIX] >= _MATRIX_SHARE * votes.total()
+        else max(votes, key=votes.__getitem__)
+    )
+
+
+class _Reuse:
+    def __init__(self, work: Work, products: Products) -> None:
+        self._work, self._flow, self._values = work, work.flow, work.flow.values
+        self._indices = Indices(self._values)
+        self._factors = {at: self._factors_of(at) for at in products.positions}
+        self._sum_of = self._sums()
+        self._meetings: dict[_Element, set[_Element]] = defaultdict(set)
+        for a, b in self._factors.values():
+            self._meetings[a].add(b)
+            self._meetings[b].add(a)
+
+    def of(self, position: int) -> Product | None:
+        a, b = (self._operand(element) for element in self._factors[position])
+        if any(map(self._is_elementwise_product, self._factors[position])):
+            return Product.NONE
+        across = a.lacks_one_of(b), b.lacks_one_of(a)
+        fewest = _FEWEST_ROWS if any(across) or (a.hidden and b.hidden) else _FEWEST_ROWS_ALONE
+        if (across[0] or a.rows >= fewest) and (across[1] or b.rows >= fewest):
+            return Product.MATRIX
+        for streamed, reused, has_axis in ((a, b, across[1]), (b, a, across[0])):
+            if (has_axis or reused.partners > 2) and streamed.has_all_of(reused):
+                return Product.NONE if self._rewrites(streamed) else Product.VECTOR
+        return Product.NONE if a.has_all_of(b) and b.has_all_of(a) else None
+
+    def _factors_of(self, position: int) -> tuple[_Element, _Element]:
+        values, elements = self._values, []
+        for operand in values.operands(position)[:2]:
+            value, picks = operand[0], []
+            # A conversion or a permute may pick a half of its source, so it is a part of the name.
+            while (
+                value.origin is Origin.RESULT
+                and values.action(value) in _PASSING
+                and len(sources := values.sources(value)) == 1
+            ):
+                instruction = values.graph.instructions[value.position]
+                picks += [
+                    (each.suffixes, each.value)
+                    for each in instruction.operands
+                    if each.suffixes or each.value
+                ]
+                value = sources[0]
+            elements.append((value, tuple(picks)))
+        return elements[0], elements[1]
+
+    def _sums(self) -> Mapping[int, Hashable]:
+        """For each multiply, a name that it shares with those that add to the same sum."""
+        terms = self._work.terms
+        added: nx.DiGraph[Value] = nx.DiGraph()
+        added.add_edges_from(
+            (term, value) for value, own in terms.items() for term in own if not self._flow.compares(value)
+        )
+        roots = [
+            value for value in terms if value.origin is Origin.RESULT and value.position in self._factors
+        ]
+        # Sums that only start from the same zero or bias are not one.
+        holding = set(backward_slice(roots, lambda value: added.successors(value) if value in added else ()))
+        sums: nx.utils.UnionFind[Value] = nx.utils.UnionFind()
+        for term, value in added.edges:
+            if term in holding:
+                sums.union(term, value)
+        return {value.position: sums[value] for value in roots}
+
+    @cached_property
+    def _row_of(self) -> Mapping[_Element, Hashable]:
+        """Values that add to the same sum from the same side are of one row, or of one filter."""
+        sides = self._sides()
+        rows: nx.utils.UnionFind[Hashable] = nx.utils.UnionFind()
+        for at, factors in self._factors.items():
+            for element in factors:
+                rows.union(element, (self._sum_of.get(at), sides[element]))
+        return {element: rows[element] for element in self._meetings}
+
+    @cached_property
+    def _fewest(self) -> Mapping[Hashable, int]:
+        """For each row, the partners of the value that has fewest."""
+        ranked = sorted(self._meetings, key=lambda element: -len(self._meetings[element]))
+        return {self._row_of[element]: len(self._meetings[element]) for element in ranked}
+
+    def _sides(self) -> dict[_Element, object]:
+        """Which operand each value belongs to. A compiler may swap a multiply's operands."""
+        graph = nx.Graph(list(self._factors.values()))
+        sides: dict[_Element, object] = {}
+        for component in nx.connected_components(graph):
+            first = min(component, key=lambda element: element[0])
+            depths = nx.single_source_shortest_path_length(graph, first)
+            halves = [[each for each in component if depths[each] % 2 == parity] for parity in (0, 1)]
+            halves.sort(key=lambda half: (len(half), sorted(self._parts(half[0][0])[0]) if half else []))
+            sides |= {element: parity for parity, half in enumerate(halves) for element in half}
+        return sides
+
+    def _operand(self, element: _Element) -> _Operand:
+        partners = self._meetings[element]
+        rows = 1
+        if len(partners) >= _FEWEST_ROWS:
+            # A window ties all pixels into one row. Yet every weight meets many, and a corner meets one.
+            rows = max(len({self._row_of[each] for each in partners}), self._fewest[self._row_of[element]])
+        return _Operand(*self._parts(element[0]), len(partners), rows)
+
+    def _parts(self, value: Value) -> tuple[Parts, Parts]:
+        """The indices of the loads behind a value, and others that it may depend on."""
+        values, parts, hidden = self._values, set[Part](), frozenset[Part]()
+        behind = list(
+            backward_slice(
+                [value],
+                lambda each: () if values.action(each) is Action.LOAD else self._flow.sources.get(each, ()),
+            )
+        )
+        for load in (each for each in behind if values.action(each) is Action.LOAD):
+            parts |= self._indices.of_address(load.position)
+            if values.effects[load.position].space in ("shared", "local") or load in self._shared_loads:
+                hidden = self._staged
+        if values.action(value) is Action.SHUFFLE:  # a broadcast: the lanes of a warp get one lane's value
+            parts = {
+                part.then("h") if part.of.level == "thread" and not part.path else part for part in parts
+            }
+        # A recurrent state changes on each trip. That is no axis, as each trip waits for the one before.
+        carried = (
+            self._flow.loop_of(each)
+            for each in behind
+            if each in self._flow.cyclic and values.action(each) not in (*_PASSING, Action.SELECT)
+        )
+        return frozenset(parts), hidden.union(trips_of(loop) for loop in carried if loop)
+
+    @cached_property
+    def _shared_loads(self) -> set[Value]:
+        return set(self._flow.loads_from("shared"))
+
+    @cached_property
+    def _staged(self) -> Parts:
+        """The block and loop indices of all that is put into shared memory, whichever load reads it."""
+        flow, values, graph = self._flow, self._values, self._values.graph
+        copies = flow.positions(Action.COPY)
+        stores = [at for at in flow.stores if values.effects[at].space in ("shared", "local")]
+        loads = {
+            each.position
+            for each in values.behind(values.inputs(stores))
+            if values.action(each) is Action.LOAD
+        }
+        parts = chain.from_iterable(map(self._indices.of_address, (*copies, *loads)))
+        refilling = (
+            loop
+            for loop in graph.loops
+            if any(graph.holds(loop, graph.instructions[at].offset) for at in (*copies, *stores))
+        )
+        return frozenset(Part(part.of) for part in parts if part.of.level == "block").union(
+            map(trips_of, refilling)
+        )
+
+    def _is_elementwise_product(self, element: _Element) -> bool:
+        """Whether a factor is itself a product of two streams, as in a norm's `dy · x̂ · scale`."""
+        values, value = self._values, element[0]
+        if values.action(value) is not Action.MULTIPLY or len(inputs := values.operands(value.position)) < 2:
+            return False
+        if not all(self._flow.mask(each) for each in inputs[:2]) or any(
+            self._uses[each[0]] >= _FEWEST_ROWS for each in inputs[:2]
+        ):
+            return False
+        a, b = (_Operand(*self._parts(each[0]), 1, 1) for each in inputs[:2])
+        return a.has_all_of(b) and b.has_all_of(a)
+
+    @cached_property
+    def _uses(self) -> Counter[Value]:
+        return Counter(chain.from_iterable(self._flow.sources.values()))
+
+    def _rewrites(self, streamed: _Operand) -> bool:
+        """Whether results are also made of such a stream element by element, as a norm's are."""
+        return _outline(streamed.parts) in self._unsummed
+
+    @cached_property
+    def _unsummed(self) -> set[Hashable]:
+        """The outlines of the loads that reach a result without passing through a sum of many."""
+        values, flow, work = self._values, self._flow, self._work
+        gathering = {*work.shuffles, *chain.from_iterable(work.reductions.values())}
+        stores = [at for at in flow.stores if values.effects[at].space not in ("shared", "local")]
+
+        def sources(value: Value) -> Sequence[Value]:
+            is_sum = value.origin is Origin.RESULT and value.position in gathering
+            return () if is_sum or values.action(value) is Action.LOAD else flow.sources.get(value, ())
+
+        behind = backward_slice(values.inputs(stores), sources) if gathering else ()
+        loads = {
+            each.position
+            for each in behind
+            if values.action(each) is Action.LOAD and each not in self._shared_loads
+        }
+        return {_outline(self._indices.of_address(at)) for at in loads}
+
+
+def _outline(parts: Iterable[Part]) -> Hashable:
+    """What two passes over one tensor have in common, though each has a loop of its own."""
+    indices = {part.of for part in parts}
+    return len(indices), frozenset(index for index in indices if index.level != "loop")
