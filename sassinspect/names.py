@@ -4,16 +4,24 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<unnamed>::|_GLOBAL__N__\w+::")
 _STATIC = re.compile(r"__nv_static_(\d{1,4})_")  # -rdc puts a hash of that length before a static's symbol
 _NAMESPACE = re.compile(r"\b\w+(?:::)+(?!:|kernel<)")  # gemvx::kernel<…> has no other name
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long|char)\)")
 _RETURN_TYPE = re.compile(r"\bvoid (?=[\w:]+<)")  # of the function that a lambda stands in
+# A lambda within a lambda, as LLVM, GNU and NVIDIA spell it. Only the innermost one tells anything.
+_OUTER_LAMBDA = re.compile(
+    r"::(?:'lambda\d*'\(\)|\{lambda\(\)#\d+\}|\[lambda\(\) \(instance \d+\)\])::operator ?\(\)\(\) const"
+)
+_LAMBDA = re.compile(
+    r"(?:\([^()]*\))?::(?:'lambda\d*'|[{[]lambda)(\([^()]*\))(?:#\d+\}| \(instance \d+\)\])?"
+)
 _WRAPPER = re.compile(r"\w+<(\w{16,})>")  # Kernel2<cutlass_80_tensorop_…>
 _TELLING_ARGUMENT = re.compile(r"\b(?=\w*[A-Z_])[A-Za-z]\w{7,}")
-_DULL_ARGUMENT = re.compile(r"gpu_kernel|TensorIterator|(?:[AB]Unary|Binary)Functor|BFloat16|\w+_t$")
+_DULL_ARGUMENT = re.compile(r"gpu_kernel|Tensor(?:Iterator|List)|(?:[AB]Unary|Binary)Functor|BFloat16|\w+_t$")
+_RUNNER = re.compile(r"\w*(?:elementwise|multi_tensor_apply|reduce)_kernel<")
 _SHORTEST_HEAD = 8
 _MOST_WINDOWS = 3
 
@@ -46,6 +54,11 @@ def shorten(names: Iterable[str], width: int) -> dict[str, str]:
     for group in _collisions(plain):
         plain.update({name: name for name in group})
     short = {name: _cut(text, width) for name, text in plain.items()}
+    for name in chain.from_iterable(_collisions(short)):
+        # Where they collide, what the kernel does is worth more than the template that runs it.
+        if (argument := _telling_argument(plain[name])) and _RUNNER.match(plain[name]):
+            plain[name] = "…" + plain[name][plain[name].index(argument) :]
+            short[name] = _cut(plain[name], width)
     windows: dict[str, list[int]] = defaultdict(list)
     for _ in range(_MOST_WINDOWS):
         for group in _collisions(short):
@@ -82,7 +95,8 @@ def _without_signature(name: str) -> str:
 
 
 def _plain(name: str) -> str:
-    """Without namespaces, and without a template that only wraps the real name."""
+    """Without namespaces, lambdas, and a template that only wraps the real name."""
+    name = _LAMBDA.sub(r"\1", _OUTER_LAMBDA.sub("", name))
     name = _CAST.sub("", _NAMESPACE.sub("", _RETURN_TYPE.sub("", name))).replace(", ", ",")
     wrapper = _WRAPPER.fullmatch(name)
     return wrapper[1] if wrapper and "kernel" in name.partition("<")[0].lower() else name
@@ -92,13 +106,16 @@ def _cut(name: str, width: int) -> str:
     """The start of a name. PyTorch's kernels share a few templates, so the functor gets half of the room."""
     if len(name) <= width:
         return name
-    function, _, arguments = name.partition("<")
-    telling = (word for word in _TELLING_ARGUMENT.findall(arguments) if not _DULL_ARGUMENT.match(word))
-    argument = next(telling, None)
+    function, argument = name.partition("<")[0], _telling_argument(name)
     if argument and argument not in name[: width - 1] and width >= 3 * _SHORTEST_HEAD:
         head = _cut(function, max(width - len(argument) - 3, width // 2 - 2))
         return f"{head}<{argument[: width - len(head) - 3]}…>"
     return name[: width - 1] + "…"
+
+
+def _telling_argument(name: str) -> str | None:
+    words = () if name.startswith("…") else _TELLING_ARGUMENT.findall(name.partition("<")[2])
+    return next((word for word in words if not _DULL_ARGUMENT.match(word)), None)
 
 
 def _common_start(names: Sequence[str]) -> str:

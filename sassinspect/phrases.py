@@ -41,3 +41,7 @@ def duration(nanoseconds: float) -> str:
             value = nanoseconds / size
             return f"{value:.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
     return f"{nanoseconds:.0f} ns"
+
+
+def bandwidth(per_second: float) -> str:
+    return f"{per_second / 1e9:,.0f} GB/s"

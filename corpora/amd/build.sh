@@ -20,6 +20,7 @@ build() {
 
 for arch in gfx908 gfx90a gfx942 gfx1100 gfx1201; do build matrix $arch matrix; done
 for arch in gfx90a gfx1100 gfx1201; do build arithmetic $arch arithmetic; done
+build reuse gfx942 reuse
 # With 4-bit branch offsets, most branches become s_getpc and s_setpc.
 build matrix gfx90a long_branches -mllvm -amdgpu-s-branch-bits=4
 build library gfx942 lines -gline-tables-only

@@ -4,7 +4,13 @@
 #include <cuda_pipeline.h>
 #include <mma.h>
 
-constexpr int TILE = 128, DEPTH = 32, PITCH = DEPTH + 8, THREADS = 256;
+#ifndef DEPTH
+#define DEPTH 32
+#endif
+#ifndef PADDING
+#define PADDING 8  // keeps the rows of a fragment in different banks
+#endif
+constexpr int TILE = 128, PITCH = DEPTH + PADDING, THREADS = 256;
 enum Feed { HALVES, VECTORS, PIPELINE, DEEP, LARGE, WARPGROUP };
 using Tile = half[TILE][PITCH];
 __host__ __device__ constexpr int stages_of(Feed feed) { return feed >= DEEP ? 4 : feed == PIPELINE ? 2 : 1; }

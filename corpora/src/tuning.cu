@@ -4,7 +4,11 @@
 #include <vector>
 #include "warpgroup.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2 / across(FEED))
+#ifndef BLOCKS
+#define BLOCKS (2 / across(FEED))  // on each SM; more of them leave too few registers
+#endif
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     gemm(const half* a, const half* b, float* c, int m, int n, int k) {
     if constexpr (FEED == WARPGROUP) multiply_by_warpgroups(a, b, c, n, k);
     else multiply<FEED>(a, b, c, m, n, k);

@@ -2,6 +2,10 @@
 #pragma once
 #include "tile.cuh"
 
+#ifndef IN_FLIGHT
+#define IN_FLIGHT 1  // groups of multiplies that a pass leaves running
+#endif
+
 // A buffer holds a slice of K: the rows of A, then those of B.
 constexpr int SLICE = 64, BUFFERS = 4;
 constexpr int ROW_BYTES = 2 * SLICE, CHUNKS = ROW_BYTES / 16, BUFFER_BYTES = 3 * TILE * ROW_BYTES;
@@ -55,11 +59,15 @@ __device__ __forceinline__ void multiply_by_warpgroups(const half* a, const half
         const char* buffer = buffers[slice % BUFFERS];
         asm volatile("wgmma.fence.sync.aligned;");
 #pragma unroll
-        for (int at = 0; at < ROW_BYTES; at += 32)
+        for (int at = 0; at < ROW_BYTES; at += 32) {
             wgmma(d, buffer + threadIdx.x / 128 * 64 * ROW_BYTES + at, buffer + TILE * ROW_BYTES + at);
+#ifdef SERIALIZED  // touching a sum within a group makes the compiler wait for it
+            d[0] *= n / k;
+#endif
+        }
         asm volatile("wgmma.commit_group.sync.aligned;");
         fetch_both(slice + lead);
-        asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+        asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(IN_FLIGHT) : "memory");
     }
     asm volatile("wgmma.wait_group.sync.aligned 0;" : SUMS_64(0), SUMS_64(64) :: "memory");
     int lane = threadIdx.x % 32;

@@ -9,28 +9,45 @@ from typing import NamedTuple
 from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.analysis.function import FunctionAnalysis, analyses_of
 from sassinspect.analysis.patterns.arithmetic import Products, Work, work_of
+from sassinspect.analysis.patterns.reuse import Reuse
+from sassinspect.analysis.patterns.stubs import Stub, stub_of
+from sassinspect.analysis.profile.traffic import (
+    Traffic,
+    accessed_bytes,
+    measured_traffic,
+    streamed_bytes,
+    traffic_of,
+)
+from sassinspect.analysis.shapes.problems import Call, call_of
 from sassinspect.diagnosis.efficiency import Efficiency, efficiency_of
+from sassinspect.diagnosis.owners import Owner, family_named, owner_of
+from sassinspect.diagnosis.product import reuse_by_shapes, weighed_reuse
+from sassinspect.diagnosis.setting import Setting
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Location, commonest_forms, fact
 from sassinspect.model.instruction import Action, Class, Form
-from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.model.kernel import Kernel, Product, Verdict
+from sassinspect.model.layer import Family
 from sassinspect.profilers import profiler
 
 _MOST_LOCATIONS = 8
 _DEBUG_SHARE, _DEBUG_MOVES = 0.03, 4
 
 
-class Product(NamedTuple):
+class Sums(NamedTuple):
+    """Products of one type that are summed outside the matrix units."""
+
     analysis: FunctionAnalysis
     products: Products
+    reuse: Reuse
 
 
 class Case:
     """Each fact is worked out when a rule first asks for it."""
 
-    def __init__(self, kernel: Kernel, graphs: Mapping[Function, Graph]) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, graphs: Mapping[Function, Graph], setting: Setting) -> None:
+        self.kernel, self.setting, self.framework = kernel, setting, setting.framework
         self.isa, self.profiler = instruction_set(kernel.arch), profiler(kernel.arch)
         #: The GPU that it ran on, or else the one that it was built for.
         self.device = kernel.device if kernel.device.arch else kernel.device._replace(arch=kernel.arch)
@@ -39,6 +56,70 @@ class Case:
         #: The kernel's own function first. Empty where the code is missing or was not decoded.
         self.analyses = analyses_of(kernel, graphs) if is_decoded else []
         self.sums_split_product = False  # each of its launches sums the parts that the one before it made
+
+    def runs_in(self, framework: str) -> bool:
+        return self.framework is not None and self.framework.name == framework
+
+    @cached_property
+    def owner(self) -> Owner:
+        return owner_of(self.kernel, self.framework)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The calls of operators that it multiplies for. Empty unless every launch is in one."""
+        calls = {(launch.process, call_of(launch)): None for launch in self.kernel.launches}
+        return [] if any(call is None for _, call in calls) else [call for _, call in calls if call]
+
+    @cached_property
+    def family(self) -> Family | None:
+        """The kind of layer that a library's product belongs to."""
+        families = Counter(call.problem.family for call in self.calls)
+        return max(families, key=families.__getitem__) if families else family_named(self.kernel.name)
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether it does so on the matrix units, or may."""
+        return self.kernel.verdict in (Verdict.USED, Verdict.PRESENT)
+
+    @cached_property
+    def number_type(self) -> str | None:
+        """The type in which most of its products run."""
+        if not self.multiplies:
+            return self.products[0].products.number_type if self.products else None
+        ran = {self.isa.form_named(name): count for name, count in (self.kernel.executed or {}).items()}
+        forms = Counter(ran or self.matrix).most_common()
+        return next((form.matrix.input_type for form, _ in forms if form.matrix), None)
+
+    @cached_property
+    def reuse(self) -> Reuse:
+        """What kind of product it does."""
+        if self.kernel.kind != "kernel":
+            return Reuse(None)
+        if self.multiplies or self.emulations:
+            return reuse_by_shapes(self.calls) or Reuse(Product.MATRIX)
+        if self.products:
+            return self.products[0].reuse
+        return Reuse(Product.NONE if self.has_no_product else None)
+
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        """The rate of its data from memory, by the best evidence. Without a counter, for products alone."""
+        if (measured := measured_traffic(self.kernel)) or not self.kernel.duration_ns:
+            return measured
+        if self.reuse.product in (None, Product.NONE):
+            return None
+        if self.calls and self.family is Family.MATMUL:
+            sizes = [call.problem.bytes(self.number_type) for call in self.calls]
+            if all(sizes):
+                return traffic_of(self.kernel, sum(filter(None, sizes)), "shapes")
+        if self.multiplies:
+            return traffic_of(self.kernel, self.streamed_bytes, "operands")
+        is_read_once = self.reuse.is_matrix_vector
+        return traffic_of(self.kernel, accessed_bytes(self.analyses), "accesses") if is_read_once else None
+
+    @cached_property
+    def streamed_bytes(self) -> int | None:
+        return streamed_bytes(self.analyses)
 
     @cached_property
     def works(self) -> Mapping[FunctionAnalysis, Work]:
@@ -50,8 +131,7 @@ class Case:
 
     @cached_property
     def efficiency(self) -> Efficiency | None:
-        multiplies = self.kernel.verdict in (Verdict.USED, Verdict.PRESENT)
-        return efficiency_of(self.kernel, self.analyses) if multiplies else None
+        return efficiency_of(self.kernel, self.analyses) if self.multiplies else None
 
     @cached_property
     def is_understood(self) -> bool:
@@ -87,6 +167,12 @@ class Case:
         return not any(work.opaque for work in self.works.values())
 
     @cached_property
+    def stub(self) -> Stub | None:
+        """What is left of it, if its body was compiled out."""
+        is_whole = self.kernel.verdict is Verdict.NONE and len(self.analyses) == 1 and self.is_understood
+        return stub_of(self.analyses[0]) if is_whole and not self.kernel.is_device_function else None
+
+    @cached_property
     def self_moves(self) -> list[int]:
         """The kernel's copies of a register to itself, if there are more than any optimiser would leave."""
         instructions = self.analyses[0].graph.instructions if self.analyses else ()
@@ -102,12 +188,19 @@ class Case:
         return self.kernel.code.matrix() if self.kernel.code else Counter()
 
     @cached_property
-    def products(self) -> list[Product]:
+    def sums(self) -> list[Sums]:
         """The sums of products outside the matrix units, the largest first."""
         found = [
-            Product(analysis, products) for analysis, work in self.works.items() for products in work.products
+            Sums(analysis, products, weighed_reuse(self.kernel, self.calls, analysis, work, products))
+            for analysis, work in self.works.items()
+            for products in work.products
         ]
         return sorted(found, key=lambda each: -len(each.products.positions))
+
+    @cached_property
+    def products(self) -> list[Sums]:
+        """Those of the sums that reuse an operand, or may."""
+        return [each for each in self.sums if each.reuse.product is not Product.NONE]
 
     @cached_property
     def emulations(self) -> dict[str, Location]:

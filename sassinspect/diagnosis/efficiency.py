@@ -13,11 +13,10 @@ from sassinspect.analysis.patterns.feeding import Feeding, feeding_of
 from sassinspect.analysis.patterns.matrix_loop import MatrixLoop, Phase, matrix_loop
 from sassinspect.analysis.patterns.stalls import Wait, waits_of
 from sassinspect.model.finding import Location
+from sassinspect.model.instruction import Action
 from sassinspect.model.kernel import Kernel
-from sassinspect.profilers import profiler
 
 HEALTHY_PEAK = 60  # percent
-HEALTHY_BANDWIDTH = 70  # percent
 TOY_OPERATIONS = 1 << 24
 SHORTEST_RUN_NS = 10_000
 FEWEST_SAMPLES = 200
@@ -38,6 +37,7 @@ class LoopProfile(NamedTuple):
     has_company: bool  # many of the samples inside are of other loops, or of multiplies in no loop
     has_unrolled: bool  # many are of the latter alone
     waits: Mapping[Phase, Sequence[Wait]]  # empty where there are too few samples
+    conflicts: float | None  # the share of its loads' passes through shared memory that bank conflicts caused
 
     def share(self, phase: Phase) -> float:
         return self.samples[phase] / self.total_samples
@@ -51,18 +51,13 @@ class Efficiency(NamedTuple):
     """Of an entry that is `used` or `present`."""
 
     peak: Peak | None
-    bandwidth: float | None  # the percentage of the device memory's, in the longest launch
     is_short: bool
     is_toy: bool
     loop: LoopProfile | None
 
     @property
-    def is_memory_bound(self) -> bool:
-        return (self.bandwidth or 0) >= HEALTHY_BANDWIDTH
-
-    @property
     def is_healthy(self) -> bool:
-        return self.is_memory_bound or bool(self.peak and self.peak.percent >= HEALTHY_PEAK)
+        return bool(self.peak and self.peak.percent >= HEALTHY_PEAK)
 
     @property
     def samples_tell(self) -> bool:
@@ -76,12 +71,12 @@ def efficiency_of(kernel: Kernel, analyses: Sequence[FunctionAnalysis]) -> Effic
     )
     loop = next(map(_profile_of, filter(None, loops)), None)
     if not kernel.launches:
-        return Efficiency(None, None, False, False, loop)
+        return Efficiency(None, False, False, loop)
     longest = max(kernel.launches, key=lambda launch: launch.duration_ns or 0)
     is_short = 0 < (longest.duration_ns or 0) < SHORTEST_RUN_NS
     operations = tensor_flops_of(longest).total
     is_toy = operations < TOY_OPERATIONS if operations else is_short or longest.blocks == 1
-    return Efficiency(peak_of(kernel), profiler(kernel.arch).usage(longest).memory, is_short, is_toy, loop)
+    return Efficiency(peak_of(kernel), is_short, is_toy, loop)
 
 
 def _profile_of(loop: MatrixLoop) -> LoopProfile:
@@ -100,4 +95,14 @@ def _profile_of(loop: MatrixLoop) -> LoopProfile:
         samples[Phase.INSIDE] - (analysis.loops[loop.loop].samples or 0) > many,
         loop.unrolled_samples > many,
         waits_of(loop) if (analysis.scale.samples or 0) >= FEWEST_SAMPLES else {},
+        _conflicts(loop),
     )
+
+
+def _conflicts(loop: MatrixLoop) -> float | None:
+    """Of its loads alone: the layout of a tile decides those, and copies into it have some anyway."""
+    counts = loop.analysis.counts
+    body = [at for at in loop.body(loop.loop) if loop.values.effects[at].action is Action.LOAD]
+    if counts.conflicts is None or counts.shared_passes is None:
+        return None
+    return int(counts.conflicts[body].sum()) / (int(counts.shared_passes[body].sum()) or 1)

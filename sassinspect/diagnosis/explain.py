@@ -2,20 +2,35 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sassinspect.analysis.cfg.graph import Graph, graphs_of
+from sassinspect.analysis.profile.traffic import Traffic
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.efficiency import Efficiency
 from sassinspect.diagnosis.headline import headline
 from sassinspect.diagnosis.network import LayerProduct, layer_products
 from sassinspect.diagnosis.overview import Overview, overview_of, split_reductions
+from sassinspect.diagnosis.owners import Owner
 from sassinspect.diagnosis.rules import INPUT_RULES, RULES
+from sassinspect.diagnosis.setting import setting_of
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import ToolError
 from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Finding
-from sassinspect.model.kernel import Kernel
+from sassinspect.model.kernel import Kernel, Product
+from sassinspect.model.program import Framework
 from sassinspect.phrases import counted, listed
+
+FEW_KERNELS = 8
+
+
+class Nature(NamedTuple):
+    """What a kernel is, apart from its verdict."""
+
+    product: Product | None
+    owner: Owner
+    traffic: Traffic | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +44,9 @@ class Explanation:
     detailed: tuple[Kernel, ...]  # the top ones; the others have only the findings that need no decoding
     graphs: Mapping[Function, Graph]
     warnings: tuple[str, ...]
+    is_brief: bool = False  # there are too many kernels to show each, and none was asked for
+    framework: Framework | None = None
+    natures: Mapping[Kernel, Nature] = field(default_factory=dict)
     layers: tuple[LayerProduct, ...] = ()  # of an engine
     overview: Overview | None = None  # of a profile with durations and more than one kernel
     efficiency: Mapping[Kernel, Efficiency] = field(default_factory=dict)  # of those `used` or `present`
@@ -55,11 +73,13 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
         count = counted(sum(graph.undecoded for graph in damaged), "instruction")
         warnings.append(f"{count} of {names} could not be decoded")
     chosen = set(detailed)
-    cases = [Case(kernel, graphs if kernel in chosen else {}) for kernel in survey.ranked()]
+    setting = setting_of(survey)
+    cases = [Case(kernel, graphs if kernel in chosen else {}, setting) for kernel in survey.ranked()]
     splits = split_reductions(cases)
     for case in cases:
         case.sums_split_product = bool(splits) and all(launch in splits for launch in case.kernel.launches)
     findings = {case.kernel: tuple(finding for rule in RULES for finding in rule(case)) for case in cases}
+    overview = overview_of(cases, findings, splits)
     return Explanation(
         survey,
         headline(survey),
@@ -68,7 +88,10 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
         tuple(detailed),
         graphs,
         tuple(warnings),
+        bool(overview) and top is None and not survey.selection and len(cases) > FEW_KERNELS,
+        setting.framework,
+        {case.kernel: Nature(case.reuse.product, case.owner, case.traffic) for case in cases},
         layers=tuple(layer_products(cases)),
-        overview=overview_of(cases, findings, splits),
+        overview=overview,
         efficiency={case.kernel: case.efficiency for case in cases if case.efficiency},
     )

@@ -30,8 +30,8 @@ def layer_products(cases: Sequence[Case]) -> Iterator[LayerProduct]:
             yield LayerProduct(
                 layers, case.kernel, tuple(dict.fromkeys(form.opcode for form in case.matrix)), True, False
             )
-        elif case.products:
-            analysis, products = case.products[0]
+        elif case.sums:
+            analysis, products, _ = case.sums[0]
             shuffles = case.works[analysis].shuffles if Way.WARP in products.ways else ()
             forms = (*forms_at(analysis, products.positions, 1), *forms_at(analysis, shuffles, 1))
             yield LayerProduct(layers, case.kernel, forms, False, bool(shuffles))

@@ -1,4 +1,4 @@
-"""Where a profile's time went, and which kernels to look at first."""
+"""Where a profile's time went, and what to fix first."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,17 +7,17 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from sassinspect.analysis.shapes.operators import operator_in
 from sassinspect.diagnosis.case import Case
-from sassinspect.model.finding import Finding, Stake
-from sassinspect.model.kernel import Kernel, Verdict
-from sassinspect.model.launch import Launch
+from sassinspect.diagnosis.fixes.ranking import Fix, Lead, fixes_of
+from sassinspect.model.finding import Finding
+from sassinspect.model.kernel import Kernel, Product, Verdict
+from sassinspect.model.launch import Launch, Operator
 
 MOST_LEADS = 3
-#: Less of the profile's time than this is not worth a place among the leads.
+#: Less of the profile's time than this is not worth a place among the fixes.
 LEAST_AT_STAKE = 0.02
 
-# PyTorch's emit_nvtx numbers each call, which would put every launch in a range of its own.
-_CALL_NUMBER = re.compile(r", (?:seq|op_id) = \d+")
 _SPLIT_SUM = re.compile(r"(?i)split_?k")
 
 Findings = Mapping[Kernel, tuple[Finding, ...]]
@@ -28,19 +28,13 @@ Splits = Mapping[Launch, Kernel]
 class Spent(StrEnum):
     MATRIX = "tensor_products"
     SCALAR = "other_products"
+    VECTOR = "vector_products"  # off the matrix units too, which could not help them
+    UNDECIDED = "undecided_products"  # off them too, and of a kind that the evidence does not tell
     REST = "no_products"
     UNKNOWN = "unknown"  # the code is missing or was not decoded, or the verdict is open
 
 
-class Lead(NamedTuple):
-    kernel: Kernel
-    launches: tuple[int, ...]  # with those that sum its split product
-    duration_ns: float  # of all these
-    at_stake_ns: float  # the part of it that the finding is about; no promise of a gain
-    finding: Finding
-    stake: Stake
-    split: bool
-    ranges: tuple[str, ...]  # the innermost around its launches, the costliest first
+_OFF_UNITS = {Product.MATRIX: Spent.SCALAR, Product.VECTOR: Spent.VECTOR, None: Spent.UNDECIDED}
 
 
 class Range(NamedTuple):
@@ -56,8 +50,21 @@ class Range(NamedTuple):
 class Overview(NamedTuple):
     total_ns: float
     spent: Mapping[Spent, float]  # nanoseconds, all above zero
-    leads: tuple[Lead, ...]  # the most at stake first
+    products: Mapping[Product, float]  # nanoseconds, on the matrix units or off them
+    fixes: tuple[Fix, ...]  # the most at stake first
     ranges: tuple[Range, ...]  # the longest first; empty unless they tell launches apart
+    has_splits: bool  # some launches count with the product whose parts they sum
+
+    @property
+    def leads(self) -> list[Lead]:
+        """The kernels to look at first, in the order of their fixes. Each fix has one before any has two."""
+        ranked = sorted(
+            (place, rank) for rank, fix in enumerate(self.fixes) for place in range(len(fix.leads))
+        )
+        return [
+            self.fixes[rank].leads[place]
+            for rank, place in sorted(each[::-1] for each in ranked[:MOST_LEADS])
+        ]
 
 
 def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Overview | None:
@@ -82,17 +89,28 @@ def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Ov
         lead
         for case in cases
         if case.kernel in owned and (lead := _lead(case, findings[case.kernel], owned[case.kernel]))
-        if lead.at_stake_ns >= LEAST_AT_STAKE * total_ns
     ]
-    leads.sort(key=lambda lead: -lead.at_stake_ns)
+    fixes = [fix for fix in fixes_of(leads) if fix.at_stake_ns >= LEAST_AT_STAKE * total_ns]
+    products: dict[Product, float] = defaultdict(float)
+    for case in cases:
+        if product := case.reuse.product:
+            products[product] += sum(launch.duration_ns or 0 for launch in owned.get(case.kernel, ()))
     ranges = [Range(path, counts[path], dict(each)) for path, each in spent.items()] if len(spent) > 1 else []
     ranges.sort(key=lambda each: -each.duration_ns)
-    return Overview(total_ns, totals, tuple(leads[:MOST_LEADS]), tuple(ranges))
+    return Overview(total_ns, totals, dict(products), tuple(fixes), tuple(ranges), bool(splits))
 
 
 @lru_cache(maxsize=1 << 14)
 def _path(ranges: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(_CALL_NUMBER.sub("", name) for name in ranges)
+    """The user's own ranges, and then the innermost operator with its sizes but not its call's number."""
+    operators = [operator_in(text) for text in ranges]
+    own = (text for text, operator in zip(ranges, operators, strict=True) if not operator)
+    return (*own, *map(_title, list(filter(None, operators))[-1:]))
+
+
+def _title(operator: Operator) -> str:
+    sizes = ", ".join("×".join(map(str, size)) for size in operator.sizes or () if size)
+    return f"{operator.name} {sizes}".rstrip()
 
 
 def _use(case: Case) -> Spent:
@@ -103,7 +121,7 @@ def _use(case: Case) -> Spent:
     if verdict in (Verdict.PRESENT, Verdict.UNKNOWN):
         return Spent.UNKNOWN
     if case.products or case.emulations:
-        return Spent.SCALAR
+        return _OFF_UNITS[case.reuse.product]
     certain = case.is_understood if verdict is Verdict.IDLE else case.has_no_product
     return Spent.REST if certain else Spent.UNKNOWN
 
@@ -137,7 +155,7 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     products = {
         (case.kernel.file, launch.process, launch.id): case.kernel
         for case in cases
-        if _use(case) in (Spent.MATRIX, Spent.SCALAR)
+        if _use(case) in (Spent.MATRIX, *_OFF_UNITS.values())
         for launch in case.kernel.launches
     }
     return {

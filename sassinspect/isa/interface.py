@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.bits import Bits
 from sassinspect.model.code import Code, Function
 from sassinspect.model.instruction import Effect, Form, Index, IndexStep, Instruction, Matrix
@@ -61,6 +62,12 @@ class InstructionSet(Protocol):
 
     def described(self, instruction: Instruction, read: Callable[[str], Bits]) -> Matrix | None:
         """What an instruction multiplies, with what a descriptor in a register is known to say."""
+
+    def specific_target(self, arch: Arch | None) -> Arch | None:
+        """The target that has all the matrix instructions of this one's GPU, if this one lacks some."""
+
+    def widest_copy(self, arch: Arch | None) -> int:
+        """The most bits that one thread can copy straight from global to shared memory."""
 
     def index_step(self, instruction: Instruction) -> Index | IndexStep:
         """The index that an instruction reads, or what it does to those in its operands."""

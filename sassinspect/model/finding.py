@@ -41,7 +41,7 @@ def fact(kind: str, /, **values: Hashable) -> Fact:
 class Stake(NamedTuple):
     share: float  # of the kernel's time that a finding is about
     cause: Fact  # in a few words
-    step: Fact | None = None
+    step: Fact
 
 
 class Finding(NamedTuple):
@@ -51,6 +51,10 @@ class Finding(NamedTuple):
     evidence: tuple[Location | Measurement, ...] = ()
     command: str | None = None  # to run next; kept apart from the advice so that it is never wrapped
     stake: Stake | None = None
+
+    def advised(self, step: Fact | None, share: float, cause: Fact) -> "Finding":
+        """With a step to take first, and the share of the kernel's time at stake. No step, no stake."""
+        return self._replace(advice=(step, *self.advice), stake=Stake(share, cause, step)) if step else self
 
     @property
     def cause(self) -> Hashable:

@@ -174,6 +174,8 @@ class Awaited(StrEnum):
     COPY = "copy"  # an asynchronous one
     STORE = "store"  # behind a fence
     SIGNAL = "signal"  # a barrier in memory, which a copy or another warp completes
+    LOCK = "lock"  # a word of global memory, which another block sets
+    HOST = "host"  # to serve a call such as printf
     BLOCK = "block-barrier"
     MATRIX = "matrix-result"
     MATRIX_PIPE = "matrix-pipe"
@@ -202,6 +204,7 @@ class Effect(NamedTuple):
     #: Asynchronous multiplies are awaited in groups: 0 for a multiply that ends one, and for a wait, the
     #: number that it leaves in flight.
     groups: int | None = None
+    traps: bool = False
 
     @property
     def reads(self) -> tuple[str, ...]:

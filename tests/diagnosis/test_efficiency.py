@@ -122,8 +122,8 @@ def test_a_wait_is_not_laid_on_a_site_that_has_little_of_it():
     ("fetch", "device", "advice"),
     [
         ("LDGSTS.E.128 [R0], [R2.64]", H100, "Move from mma.sync"),
-        ("LDGSTS.E.128 [R0], [R2.64]", Device("NVIDIA A100", "sm_80", 108), "Pad or swizzle"),
-        ("LDG.E.128 R16, [R2.64]", H100, "Pad or swizzle"),
+        ("LDGSTS.E.128 [R0], [R2.64]", Device("NVIDIA A100", "sm_80", 108), "Give each warp a larger"),
+        ("LDG.E.128 R16, [R2.64]", H100, "Copy the next tile"),
         ("LDGSTS.E [R0], [R2.64]", H100, "Align"),
     ],
 )
@@ -357,6 +357,6 @@ def test_a_misaligned_library_product_and_a_specialised_one():
     (finding,) = entry_of(explanation, 4)["findings"]
     assert finding["code"] == "operand-bound"
     assert "16-bit loads" in finding["message"]
-    assert finding["advice"].startswith("Align")
+    assert finding["advice"].startswith("A dimension of this product is not a multiple of 8")
     nvjet = entry_of(explanation, 3)["matrix_loop"]
     assert (nvjet["header"], nvjet["producer_header"]) == (0x9A0, 0x2AC0)

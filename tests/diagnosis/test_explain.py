@@ -81,10 +81,10 @@ def test_launch(name, launch, verdict, expected):
 @pytest.mark.parametrize(
     ("expected", "names"),
     [
-        ("fma-product", "sgemm_tiled hgemm_half2 dot8_unrolled gemv_split_k matmul_int32 conv3x3"),
+        ("fma-product", "sgemm_tiled hgemm_half2 gemv_split_k matmul_int32 conv3x3"),
         ("multiply-reduce", "gemv_shuffle"),
         ("int8-dot-product", "gemv_dp4a"),
-        ("reduction", "layer_norm rms_norm softmax sum_shared max_of_column"),
+        ("reduction", "dot8_unrolled layer_norm rms_norm softmax sum_shared max_of_column"),
         ("elementwise", "axpy multiply_add_grid_stride horner lstm_cell"),
         ("data-movement", "transpose gather cast_to_half fill"),
     ],
@@ -99,11 +99,11 @@ def test_kind_of_work(arch, expected, names):
 @pytest.mark.parametrize(
     ("expected", "names"),
     [
-        ("fma-product", "in_global in_rows in_shared in_local_array tree_in_shared constant_weights"),
+        ("fma-product", "in_global in_rows in_shared in_local_array constant_weights"),
         ("fma-product", "complex_dot filter_taps recurrent recurrent_rolled"),
         ("elementwise", "complex_axpby complex_axpby_fp64 horner"),
         ("fma-product widened-operands", "bf16_operands int8_operands"),
-        ("reduction", "argmax histogram histogram_in_shared unrolled_sum moments"),
+        ("reduction", "tree_in_shared argmax histogram histogram_in_shared unrolled_sum moments"),
         ("elementwise", "transcendental transcendental_fp64 in_place long_division less_than round_up"),
         ("data-movement", "where"),
         ("", "through_a_call"),

@@ -10,7 +10,7 @@ from tests.profiles import HMMA, PIPE, explained, launch_of
 
 LOADS = ["top: LDG.E R4, [R2.64]", "LDG.E R5, [R6.64]"]
 END = ["IADD3 R2, R2, 0x4, RZ", "IADD3 R6, R6, 0x4, RZ", "@P0 BRA {top}", "STG.E [R10.64], R8", "EXIT"]
-SGEMM = [*LOADS, "FFMA R8, R4, R5, R8", *END]
+SGEMM = ["S2R R2, SR_TID.X", "S2R R6, SR_TID.Y", *LOADS, "FFMA R8, R4, R5, R8", *END]
 SUM = [*LOADS, "FADD R8, R4, R8", *END]
 TENSOR = [f"top: {HMMA}", "@P0 BRA {top}", "EXIT"]
 
@@ -37,7 +37,12 @@ def test_time_goes_by_kind_and_leads_by_what_is_at_stake():
     assert overview.spent == {Spent.MATRIX: 70e6, Spent.SCALAR: 21e6, Spent.REST: 9e6}
     assert [(lead.kernel.name, lead.at_stake_ns) for lead in overview.leads] == [
         ("sgemm", 20e6),
+        ("slight", 1e6),
         ("small", 15e6),
+    ]
+    assert [(fix.code, fix.launches, fix.at_stake_ns) for fix in overview.fixes] == [
+        ("allow-tf32", [2, 4], 21e6),
+        ("tune-kernel", [1], 15e6),
     ]
 
 
@@ -77,7 +82,7 @@ def test_many_launches_in_many_ranges_take_a_few_lines():
     assert len(explanation.overview.ranges) == 100
     assert explanation.overview.ranges[0].spent == {Spent.MATRIX: 30e3, Spent.SCALAR: 10e3}
     shown = text(explanation)
-    assert len(shown.splitlines()) <= 12
+    assert len(shown.splitlines()) <= 14
     assert "95 more" in shown
     assert "1,000 launches" in shown
     assert "model" not in shown

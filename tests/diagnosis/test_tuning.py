@@ -117,13 +117,9 @@ def test_a_consumer_waits_for_its_producers_copy():
 
 
 def test_ranges_and_what_to_look_at_first():
-    opening = run("explain", REPORTS / "symptoms.ncu-rep").stdout.split("\n\n")[1].splitlines()
+    _, opening, fixes, *_ = map(
+        str.splitlines, run("explain", REPORTS / "symptoms.ncu-rep").stdout.split("\n\n")
+    )
     # Of 1,807,616 ns, mlp has 93,248 and 418,272 on tensor cores, and 876,288 off them.
     assert opening[2].split() == ["mlp", "77%", "37%", "3"]
-    assert [line.split()[1] for line in opening[-6::2]] == ["fp32_product", "spilling", "few_blocks"]
-
-
-def test_a_reference_to_one_of_several_steps_says_which():
-    assert (
-        "As above for few_blocks, under stalled-loop" in run("explain", REPORTS / "symptoms.ncu-rep").stdout
-    )
+    assert [line.strip() for line in fixes[2:9:3]] == ["fp32_product", "spilling", "few_blocks"]

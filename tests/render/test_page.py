@@ -257,7 +257,8 @@ def test_the_listing_remains_when_graphviz_gives_up(visit, report, monkeypatch):
 def test_names_and_source_stay_text(visit, report, tmp_path, monkeypatch):
     line = SourceLine("</script><img>.cu", 7, HOSTILE)
     monkeypatch.setattr(code, "source_lines", lambda graph: [line] * len(graph.instructions))
-    loop = ["LDG.E R2, [R8.64]", "LDG.E R3, [R6.64]", "FFMA R4, R2, R3, R4", "@P0 BRA 0x0"]
+    indices = ["S2R R8, SR_TID.X", "S2R R6, SR_TID.Y"]
+    loop = [*indices, "LDG.E R2, [R8.64]", "LDG.E R3, [R6.64]", "FFMA R4, R2, R3, R4", "@P0 BRA 0x20"]
     file = tmp_path / "{{7}} & 'x'.sass"
     file.write_text(listing({HOSTILE: [*loop, "STG.E [R8.64], R4", "EXIT"], "plain": ["EXIT"]}), "utf-8")
     tab = visit(report(file))

@@ -26,7 +26,7 @@ def test_every_template_parses():
 
 def test_every_kind_of_fact_has_words():
     kinds = re.findall(r'\b[fF]act\(\s*"([\w-]+)"', SOURCE) + re.findall(
-        r"say\('([\w-]+)'", "".join(TEMPLATES)
+        r"say\('([\w-]+\w)'", "".join(TEMPLATES)
     )
     assert set(kinds) - dict(ENTRIES).keys() == set()
 

@@ -7,7 +7,7 @@ from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.dataflow.provenance import components
 from sassinspect.analysis.dataflow.values import Origin, Value, Values, backward_slice
 from sassinspect.isa import instruction_set
-from sassinspect.model.instruction import Action, Index, IndexStep
+from sassinspect.model.instruction import Action, Flow, Index, IndexStep
 
 _LONGEST_PATH = 3
 
@@ -15,7 +15,7 @@ _LONGEST_PATH = 3
 class Part(NamedTuple):
     """An index, or what is left of it after some steps: `i / n % m` is "hl", the low part of its high part.
 
-    "g" is a number that was loaded from a place that the index picks.
+    "g" is a number that was loaded from a place that the index picks, and "c" what a call made of it.
     """
 
     of: Index
@@ -45,10 +45,18 @@ class Indices:
 
     def of_address(self, position: int) -> Parts:
         """The indices that pick the place of an access. A predicate among its operands picks none."""
-        graph = self._values.graph
-        offset = graph.instructions[position].offset
-        ended = {trips_of(loop).of for loop in graph.loops if not graph.holds(loop, offset)}
-        return frozenset(part for part in self.of(self._address(position)) if part.of not in ended)
+        parts = self.at(position, self.of(self._address(position)))
+        # A 64-bit division is a call, beside a path for small numbers that shows what it does.
+        shown = {part.of for part in parts if "c" not in part.path}
+        return frozenset(part for part in parts if "c" not in part.path or part.of not in shown)
+
+    def at(self, position: int, parts: Parts) -> Parts:
+        """Those that still vary at an instruction. The index of a loop that has ended does not."""
+        around, loop = set(), self._values.graph.loop_of(position)
+        while loop:
+            around.add(trips_of(loop).of)
+            loop = loop.parent
+        return frozenset(part for part in parts if part.of.level != "loop" or part.of in around)
 
     def of(self, roots: Iterable[Value]) -> Parts:
         roots = list(roots)
@@ -91,6 +99,8 @@ class Indices:
             return frozenset({Part(step)})
         if values.action(value) is Action.LOAD:
             letter = "g"
+        elif graph.instructions[value.position].flow is Flow.CALL:
+            letter = "c"
         elif step is IndexStep.DROP:
             return frozenset()
         else:
@@ -109,9 +119,8 @@ class Indices:
         if len(terms) != 2 or self._values.action(value) not in (Action.ADD, Action.MULTIPLY_ADD):
             return None
         whole, quotient = sorted(terms, key=lambda parts: min(len(part.path) for part in parts))
-        if not all(
-            any(part.then("h").includes(each) and part != each for part in whole) for each in quotient
-        ):
+        divided = [part.then(step) for part in whole for step in "hc"]
+        if not all(each not in whole and any(part.includes(each) for part in divided) for each in quotient):
             return None
         near = (value.position, *self._values.producers(sources))
         negated = (

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sassinspect.analysis.cfg.branches import comparison_behind
 from sassinspect.analysis.dataflow.provenance import SCRATCH, Provenance, comes_back_to, components
 from sassinspect.analysis.dataflow.values import Origin, Value, Values, backward_slice
-from sassinspect.model.instruction import Action, Class, Flow
+from sassinspect.model.instruction import Action, Awaited, Class, Flow
 
 SHORTEST_CHAIN = 4
 
@@ -52,7 +52,9 @@ class Work(NamedTuple):
     conversions: tuple[int, ...]  # of loaded values
     stores: tuple[int, ...]
     stores_loaded: bool  # something stored depends on a load
-    opaque: bool  # a loop carries loaded values through a call, which may be what sums them
+    #: A loop carries loaded values through a call, which may be what sums them. Or an inlined call of the
+    #: host, such as printf, mixes its own atomics and stores with the kernel's.
+    opaque: bool
     flow: Provenance
     terms: Mapping[Value, Sequence[Value]]  # the values that each one is a sum of
 
@@ -79,7 +81,8 @@ def work_of(values: Values, ran: Sequence[bool] | None = None) -> Work:
         _positions(value for value in flow.made_by(Action.CONVERT) if flow.loads[value]),
         tuple(sorted(flow.stores + copies)),
         stores_loaded,
-        any(flow.loads[value] and _is_call(values, value) for value in flow.cyclic),
+        any(flow.loads[value] and _is_call(values, value) for value in flow.cyclic)
+        or any(effect.awaits is Awaited.HOST for effect in values.effects),
         flow,
         sums.terms,
     )

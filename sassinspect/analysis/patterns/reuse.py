@@ -16,7 +16,7 @@ import networkx as nx
 from sassinspect.analysis.dataflow.indices import Indices, Part, Parts, trips_of
 from sassinspect.analysis.dataflow.values import Origin, Value, backward_slice
 from sassinspect.analysis.function import FunctionAnalysis
-from sassinspect.analysis.patterns.arithmetic import Products, Work
+from sassinspect.analysis.patterns.arithmetic import Products, Way, Work
 from sassinspect.model.instruction import Action, Index
 from sassinspect.model.kernel import Product
 
@@ -43,14 +43,24 @@ class _Operand(NamedTuple):
             steps[index].update("hl" if not path or "g" in path else path[0])
         return any(not steps[index].issuperset(path[:1].strip("g") or "hl") for index, path in other.parts)
 
+    @property
+    def hides_remainder(self) -> bool:
+        """Whether it has an index beside its quotient, as where `i - i / n * n` is spread over an address."""
+        return any(not part.path and part.then("h") in self.parts for part in self.parts)
+
     def has_all_of(self, other: "_Operand") -> bool:
         own = self.parts | self.hidden
         return all(any(part.includes(each) for part in own) for each in other.parts)
 
 
-def product_of(analysis: FunctionAnalysis, work: Work, products: Products) -> Product | None:
-    """What most of these multiplies are part of. None where the code does not tell."""
-    reuse, executed = _Reuse(work, products), analysis.counts.executed
+class Reuse(NamedTuple):
+    product: Product | None  # None where the code does not tell
+    is_matrix_vector: bool = False  # as against a filter that slides over its other operand
+
+
+def reuse_of(analysis: FunctionAnalysis, work: Work, products: Products) -> Reuse:
+    """What most of these multiplies are part of."""
+    multiplies, executed = _Multiplies(work, products), analysis.counts.executed
     loops = map(analysis.graph.loop_of, products.positions)
     weights = {
         at: 8 ** (loop.depth if loop else 0) if executed is None else int(executed[at])
@@ -60,18 +70,17 @@ def product_of(analysis: FunctionAnalysis, work: Work, products: Products) -> Pr
     ranked = [at for at in ranked if 16 * weights[at] >= weights[ranked[0]]]
     votes: Counter[Product | None] = Counter()
     for at in ranked[:: max(len(ranked) // _MOST_SAMPLED, 1)]:
-        votes[reuse.of(at)] += weights[at] or 1
-    return (
-        Product.MATRIX
-        if votes[Product.MATRIX] >= _MATRIX_SHARE * votes.total()
-        else max(votes, key=votes.__getitem__)
-    )
+        votes[multiplies.product_at(at)] += weights[at] or 1
+    if votes[Product.MATRIX] >= _MATRIX_SHARE * votes.total():
+        return Reuse(Product.MATRIX)
+    product = max(votes, key=votes.__getitem__)
+    return Reuse(product, product is Product.VECTOR and multiplies.streams(ranked[0]))
 
 
-class _Reuse:
+class _Multiplies:
     def __init__(self, work: Work, products: Products) -> None:
         self._work, self._flow, self._values = work, work.flow, work.flow.values
-        self._indices = Indices(self._values)
+        self._indices, self._ways = Indices(self._values), products.ways
         self._factors = {at: self._factors_of(at) for at in products.positions}
         self._sum_of = self._sums()
         self._meetings: dict[_Element, set[_Element]] = defaultdict(set)
@@ -79,18 +88,33 @@ class _Reuse:
             self._meetings[a].add(b)
             self._meetings[b].add(a)
 
-    def of(self, position: int) -> Product | None:
-        a, b = (self._operand(element) for element in self._factors[position])
+    def product_at(self, position: int) -> Product | None:
+        a, b = (self._operand(element, position) for element in self._factors[position])
         if any(map(self._is_elementwise_product, self._factors[position])):
             return Product.NONE
+        if any("c" in part.path for part in a.parts | b.parts):
+            return None
         across = a.lacks_one_of(b), b.lacks_one_of(a)
         fewest = _FEWEST_ROWS if any(across) or (a.hidden and b.hidden) else _FEWEST_ROWS_ALONE
         if (across[0] or a.rows >= fewest) and (across[1] or b.rows >= fewest):
             return Product.MATRIX
+        if a.hides_remainder or b.hides_remainder:
+            return None
         for streamed, reused, has_axis in ((a, b, across[1]), (b, a, across[0])):
             if (has_axis or reused.partners > 2) and streamed.has_all_of(reused):
                 return Product.NONE if self._rewrites(streamed) else Product.VECTOR
         return Product.NONE if a.has_all_of(b) and b.has_all_of(a) else None
+
+    def streams(self, position: int) -> bool:
+        """Whether each weight is used once, in one long sum. A filter's sum is unrolled, or has two loops."""
+        operands = [self._operand(element, position) for element in self._factors[position]]
+        once, shared = sorted(operands, key=lambda each: each.partners)
+        if once.partners > 2:
+            return False
+        if self._ways & {Way.WARP, Way.SHARED_MEMORY, Way.ATOMIC}:
+            return True
+        loops = {part.of for part in once.parts & shared.parts if part.of.level == "loop"}
+        return len(loops) == 1 or bool(loops and (once.hidden or shared.hidden))
 
     def _factors_of(self, position: int) -> tuple[_Element, _Element]:
         values, elements = self._values, []
@@ -158,13 +182,14 @@ class _Reuse:
             sides |= {element: parity for parity, half in enumerate(halves) for element in half}
         return sides
 
-    def _operand(self, element: _Element) -> _Operand:
+    def _operand(self, element: _Element, position: int) -> _Operand:
         partners = self._meetings[element]
         rows = 1
         if len(partners) >= _FEWEST_ROWS:
             # A window ties all pixels into one row. Yet every weight meets many, and a corner meets one.
             rows = max(len({self._row_of[each] for each in partners}), self._fewest[self._row_of[element]])
-        return _Operand(*self._parts(element[0]), len(partners), rows)
+        parts, hidden = self._parts(element[0])
+        return _Operand(self._indices.at(position, parts), hidden, len(partners), rows)
 
     def _parts(self, value: Value) -> tuple[Parts, Parts]:
         """The indices of the loads behind a value, and others that it may depend on."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sassinspect.analysis.dataflow.scoreboards import Holders, Scoreboards
 from sassinspect.analysis.dataflow.values import Origin
 from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.locks import locks_of
 from sassinspect.analysis.patterns.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase
 from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Action, Awaited, OperandKind
@@ -64,13 +65,16 @@ class _Tracer:
         self._loop = loop
         self._graph, self._values, self._effects = loop.graph, loop.values, loop.values.effects
         self._scoreboards = Scoreboards(loop.graph)
+        self._locks = locks_of(loop.analysis)
         self._barriers: dict[int, frozenset[str]] = {}
         self._copies = [at for at in loop.fetches if self._effects[at].action is Action.COPY]
 
     def cause(self, position: int, stall: Awaited | None) -> Cause | None:
         """What a warp waits for at an instruction, given as much as the profiler's reason tells."""
         # Whatever a warp does in a spin, it is waiting.
-        if (spin := self._graph.loop_of(position)) and spin in self._loop.analysis.waits:
+        if (spin := self._graph.loop_of(position)) in self._locks and spin:
+            return Awaited.LOCK, [self._graph.position(spin.header)]
+        if spin and spin in self._loop.analysis.waits:
             return Awaited.SIGNAL, self._signallers(self._graph.positions([spin.header]))
         if stall is Awaited.OTHER_PIPE and self._graph.instructions[position].form.matrix:
             return Awaited.MATRIX_PIPE, ()

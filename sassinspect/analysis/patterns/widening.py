@@ -1,6 +1,6 @@
 """Finds narrow data that is converted to a wider type just to be multiplied."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from sassinspect.analysis.dataflow.values import Origin, Value, Values
@@ -21,12 +21,10 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
     wide = values.effects[multiplies[0]].number_type
     if wide is None:
         return None
-    behind = set(values.behind(values.inputs(multiplies, 2), _PASSING))
-    if any(_is_load(values, value, "shared") for value in behind):
-        stores = [at for at, each in enumerate(values.effects) if each.action is Action.STORE]
-        # Only a store before the last multiply can feed one. Later ones are the epilogue's.
-        stores = [at for at in stores if values.effects[at].space == "shared" and at < max(multiplies)]
-        behind.update(values.behind(values.inputs(stores), _PASSING))
+    # Data in blocks is scaled between its conversion and a matrix instruction.
+    is_matrix = values.effects[multiplies[0]].action is Action.MATRIX
+    behind = _feeding(values, multiplies, (*_PASSING, Action.MULTIPLY) if is_matrix else _PASSING)
+    unconverted = _feeding(values, multiplies, (Action.MOVE, Action.SELECT)) if wide == "fp32" else ()
     found: dict[str, set[int]] = {}
     for value in behind:
         effect = values.effects[value.position]
@@ -36,7 +34,7 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
         if not narrow or narrow == "int32" or bits_of(narrow) >= bits_of(wide):
             continue
         # A shift or a mask widens bf16 only where the result is then read as fp32.
-        converts = values.action(value) is Action.CONVERT or wide == "fp32"
+        converts = values.action(value) is Action.CONVERT or value in unconverted
         if converts and any(
             _is_load(values, source) for source in values.behind(values.sources(value), _PASSING)
         ):
@@ -45,6 +43,17 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
         return None
     narrow = min(sorted(found), key=bits_of)  # fp8 gets to fp32 by way of fp16
     return Widening(narrow, wide, tuple(sorted(found[narrow])))
+
+
+def _feeding(values: Values, multiplies: list[int], through: Container[Action]) -> set[Value]:
+    """The values behind the factors, and where those come from shared memory, behind what is stored there."""
+    behind = set(values.behind(values.inputs(multiplies, 2), through))
+    if any(_is_load(values, value, "shared") for value in behind):
+        # Only a store before the last multiply can feed one. Later ones are the epilogue's.
+        effects = enumerate(values.effects[: max(multiplies)])
+        stores = [at for at, each in effects if each.action is Action.STORE and each.space == "shared"]
+        behind.update(values.behind(values.inputs(stores), through))
+    return behind
 
 
 def _is_load(values: Values, value: Value, space: str | None = None) -> bool:

@@ -7,13 +7,17 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
+from sassinspect.analysis.flops.totals import tensor_flops_of
 from sassinspect.analysis.patterns.feeding import Feeding, Load
 from sassinspect.analysis.patterns.matrix_loop import Phase
+from sassinspect.analysis.patterns.serialization import serializing_waits
 from sassinspect.analysis.patterns.stalls import Site, Wait
+from sassinspect.analysis.profile.traffic import accessed_bytes
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.efficiency import Efficiency, LoopProfile
-from sassinspect.model.finding import Fact, Finding, Location, Measurement, Stake, fact
-from sassinspect.model.instruction import Awaited, Class
+from sassinspect.diagnosis.fixes.tuning import step_for
+from sassinspect.model.finding import Fact, Finding, Location, Measurement, fact
+from sassinspect.model.instruction import Awaited, Class, bits_of
 from sassinspect.model.kernel import Verdict
 
 FULL_GRID = 0.9  # blocks for each multiprocessor
@@ -29,14 +33,16 @@ MANY_INSTRUCTIONS = 16
 LONG_WAIT = 0.15
 WAIT_TO_MENTION = 0.1
 MUCH_OUTSIDE = 0.5
+MANY_CONFLICTS = 0.25  # of the passes that shared memory makes for the loop
+SMALL_TILE = 48  # elements along a side
 
 _MOST_SITES, _MOST_LOCATIONS = 3, 8
 _LEAST_SITE = 0.1  # of its wait's samples
 
 _STEPS = {
     Awaited.GLOBAL_LOAD: "prefetch",
-    Awaited.SHARED_LOAD: "shared-layout",
-    Awaited.SHARED_QUEUE: "shared-layout",
+    Awaited.SHARED_LOAD: "larger-tile",
+    Awaited.SHARED_QUEUE: "larger-tile",
     Awaited.GLOBAL_QUEUE: "larger-tile",
     Awaited.SPILL: "free-registers",
     Awaited.COPY: "more-stages",
@@ -45,6 +51,7 @@ _STEPS = {
     Awaited.MATRIX: "overlap",
 }
 _QUEUES = (Awaited.GLOBAL_QUEUE, Awaited.SHARED_QUEUE)
+_SHARED = (Awaited.SHARED_LOAD, Awaited.SHARED_QUEUE)
 _FROM_MEMORY = (Awaited.GLOBAL_LOAD, Awaited.COPY, Awaited.SIGNAL)
 
 
@@ -54,14 +61,33 @@ def efficiency_findings(case: Case) -> Iterator[Finding]:
     undecided = kernel.launches and kernel.verdict is not Verdict.USED
     if not efficiency or efficiency.is_healthy or efficiency.is_toy:
         return
+    if case.traffic and case.traffic.is_limit:
+        return
     if kernel.kind != "kernel" or undecided or case.self_moves:  # the last is a debug build
         return
+    yield from _serialized_mma(case, efficiency)
     if loop := efficiency.loop:
         yield from _operand_bound(case, efficiency, loop)
     yield from _small_launch(case)
     if loop and efficiency.samples_tell:
-        yield from _outside_matrix_loop(loop)  # it has half of the samples, so it comes first
+        yield from _outside_matrix_loop(case, loop)  # it has half of the samples, so it comes first
         yield from _stalled_loop(case, efficiency, loop)
+
+
+def _idle_share(efficiency: Efficiency) -> float:
+    return 1 - efficiency.peak.percent / 100 if efficiency.peak else 0.5
+
+
+def _serialized_mma(case: Case, efficiency: Efficiency) -> Iterator[Finding]:
+    for analysis in case.analyses:
+        if waits := analysis.graph.locations(serializing_waits(analysis)):
+            finding = Finding(
+                "serialized-mma", fact("serialized").with_details(waits=waits), (), waits[:_MOST_LOCATIONS]
+            )
+            yield finding.advised(
+                step_for(case, fact("unbroken-group")), _idle_share(efficiency), fact("is-serialized")
+            )
+            return
 
 
 def _small_launch(case: Case) -> Iterator[Finding]:
@@ -75,15 +101,13 @@ def _small_launch(case: Case) -> Iterator[Finding]:
         return
     blocks = max(small, key=weights.__getitem__).blocks or 0
     unused = sum(weights[each] * (1 - (each.blocks or 0) / multiprocessors) for each in small) / total
-    grid, step = fact("grid", blocks=blocks, multiprocessors=multiprocessors), fact("more-blocks")
+    grid = fact("grid", blocks=blocks, multiprocessors=multiprocessors)
     some = len(small) if len({launch.blocks for launch in launches}) > 1 else None
     yield Finding(
         "small-launch",
         fact("small-launch", grid=grid, idle=multiprocessors - blocks, some=some),
-        (step,),
-        (Measurement("blocks", blocks), Measurement("multiprocessors", multiprocessors)),
-        stake=Stake(unused, grid, step),
-    )
+        evidence=(Measurement("blocks", blocks), Measurement("multiprocessors", multiprocessors)),
+    ).advised(step_for(case, fact("more-blocks")), unused, grid)
 
 
 class _Burden(NamedTuple):
@@ -93,25 +117,26 @@ class _Burden(NamedTuple):
 
 
 def _operand_bound(case: Case, efficiency: Efficiency, loop: LoopProfile) -> Iterator[Finding]:
-    if not (burdens := _burdens(efficiency, loop)):
+    if not (burdens := _burdens(case, efficiency, loop)):
         return
     fetches = loop.feeding.fetches
     waiting = bool(fetches and case.chip and case.chip.copies) and not any(
         load.asynchronous for load in fetches
     )
     inside = loop.share_of_time(loop.samples[Phase.INSIDE]) if loop.waits else 1
-    idle = 1 - efficiency.peak.percent / 100 if efficiency.peak else 0.5
-    steps, facts = tuple(fact(each.step) for each in burdens[:2]), tuple(each.facts for each in burdens)
-    yield Finding(
+    facts = tuple(each.facts for each in burdens)
+    steps = [(step, each.facts) for each in burdens if (step := step_for(case, fact(each.step)))][:2]
+    finding = Finding(
         "operand-bound",
         fact("operand-bound", header=loop.header, matrix=loop.feeding.matrix, burdens=facts, waiting=waiting),
-        steps,
+        tuple(step for step, _ in steps[1:]),
         tuple(each for burden in burdens for each in burden.locations[:4])[:_MOST_LOCATIONS],
-        stake=Stake(inside * idle, fact("bound-by", burden=facts[0]), steps[0]),
     )
+    step, burden = steps[0] if steps else (None, facts[0])
+    yield finding.advised(step, inside * _idle_share(efficiency), fact("bound-by", burden=burden))
 
 
-def _burdens(efficiency: Efficiency, loop: LoopProfile) -> list[_Burden]:
+def _burdens(case: Case, efficiency: Efficiency, loop: LoopProfile) -> list[_Burden]:
     feeding = loop.feeding
     if not (steps := feeding.steps):
         return []
@@ -125,8 +150,8 @@ def _burdens(efficiency: Efficiency, loop: LoopProfile) -> list[_Burden]:
         )
 
     burdens = []
-    if narrow := _narrow_fetches(feeding):
-        burdens.append(loads(narrow, "global", "align"))
+    if narrow := _narrow_fetches(case, feeding):
+        burdens.append(loads(narrow, "global", _widening_step(case, feeding)))
     if feeding.per_matrix.get(Class.LOCAL_MEMORY, 0) >= MANY_SPILLS * steps:
         burdens.append(_Burden(fact("spills", locations=feeding.spills), "free-registers", feeding.spills))
     # No array holds TF32, so rounding to it is part of using it.
@@ -155,15 +180,23 @@ def _mainly_waits_for_memory(efficiency: Efficiency, loop: LoopProfile) -> bool:
     return loop.share_of_time(sum(each.samples for each in waits if each.awaited in _FROM_MEMORY)) > 0.5
 
 
-def _narrow_fetches(feeding: Feeding) -> list[Load]:
+def _widening_step(case: Case, feeding: Feeding) -> str:
+    """wgmma cannot transpose TF32, so Triton does that while it copies, one element at a time."""
+    is_wgmma = "tf32" in feeding.types and case.chip and case.chip.slow_opcodes
+    return "transpose" if is_wgmma and case.owner.language == "Triton" else "align"
+
+
+def _narrow_fetches(case: Case, feeding: Feeding) -> list[Load]:
     """Only if they are many and bring most of the bytes: scales are narrow too, as is a path for edges."""
     fetches = feeding.fetches
     if any(load.bits is None for load in fetches):
         return []
+    widest = case.isa.widest_copy(case.kernel.arch)
     narrow = [load for load in fetches if (load.bits or 0) <= NARROW_BITS]
+    narrow = [load for load in narrow if not (load.asynchronous and load.bits == widest)]
     brought, whole = (sum(load.per_matrix * (load.bits or 0) for load in each) for each in (narrow, fetches))
     many = _per_matrix(narrow) >= MANY_NARROW_LOADS * (feeding.steps or inf)
-    return narrow if 2 * brought > whole and (many or any(load.repeats for load in narrow)) else []
+    return narrow if 2 * brought >= whole and (many or any(load.repeats for load in narrow)) else []
 
 
 def _per_matrix(loads: Sequence[Load]) -> float:
@@ -183,44 +216,66 @@ def _stalled_loop(case: Case, efficiency: Efficiency, loop: LoopProfile) -> Iter
     first = next(
         (wait for wait in waits if wait.awaited in _STEPS and wait.awaited is not Awaited.BLOCK), waits[0]
     )
-    kind = _step(case, loop.feeding, first)
-    step = (
-        fact(kind, copies=case.chip.copies if case.chip else ())
-        if kind == "prefetch"
-        else fact(kind)
-        if kind
-        else None
-    )
-    may_be_bandwidth = first.awaited in _FROM_MEMORY and efficiency.bandwidth is None
+    kind = _step(case, loop, first)
+    step = step_for(case, _worded(case, kind) if kind else None)
+    may_be_bandwidth = step and first.awaited in _FROM_MEMORY and case.traffic is None
+    if not step and case.owner.language == "source":
+        advice = [fact("show-hot")]
+    else:
+        advice = [fact("maybe-bandwidth")] * bool(may_be_bandwidth)
     sites = (site for wait in waits for site in _main_sites(wait))
     facts = tuple(_wait_facts(loop, wait) for wait in waits)
     yield Finding(
         "stalled-loop",
-        fact("stalled-loop", header=loop.header, has_company=loop.has_company, waits=facts),
-        (step or fact("show-hot"), *[fact("maybe-bandwidth")] * may_be_bandwidth),
+        fact(
+            "stalled-loop",
+            header=loop.header,
+            has_company=loop.has_company,
+            waits=facts,
+            conflicts=loop.conflicts if kind == "shared-layout" else None,
+        ),
+        tuple(advice),
         tuple(dict.fromkeys(each for site in sites for each in (site.location, *site.sources[:1])))[
             :_MOST_LOCATIONS
         ],
-        stake=Stake(
-            loop.share_of_time(sum(wait.samples for wait in waits)),
-            fact("loop-waits", awaited=awaited_fact(first)),
-            step,
-        ),
+    ).advised(
+        step,
+        loop.share_of_time(sum(wait.samples for wait in waits)),
+        fact("loop-waits", awaited=awaited_fact(first)),
     )
 
 
-def _step(case: Case, feeding: Feeding, wait: Wait) -> str | None:
-    if _narrow_fetches(feeding):
-        return "align" if wait.awaited in _QUEUES else _STEPS.get(wait.awaited)
-    if case.chip and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD):
+def _worded(case: Case, kind: str) -> Fact:
+    if kind == "prefetch":
+        return fact(kind, copies=case.chip.copies if case.chip else ())
+    return fact(kind)
+
+
+def _step(case: Case, loop: LoopProfile, wait: Wait) -> str | None:
+    feeding = loop.feeding
+    if _narrow_fetches(case, feeding):
+        is_load = wait.awaited in _QUEUES or case.owner.language != "source"
+        return _widening_step(case, feeding) if is_load else _STEPS.get(wait.awaited)
+    if case.owner.language == "Triton" and _has_small_tile(case):
+        return "larger-tile"
+    if wait.awaited in _SHARED and (loop.conflicts or 0) >= MANY_CONFLICTS:
+        return "shared-layout"
+    if case.chip and case.chip.slow_opcodes and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD):
+        # On such a chip a larger tile gained nothing: docs/fixes.md has the figures.
         is_slow = all(each.opcode in case.chip.slow_opcodes for each in feeding.matrix)
-        # Once such a loop has its tiles in time, larger ones gain little: docs/efficiency.md has the figures.
-        if is_slow and any(load.asynchronous for load in feeding.fetches):
-            return "faster-matrix"
+        is_early = any(load.asynchronous for load in feeding.fetches)
+        return "prefetch" if not is_early else "faster-matrix" if is_slow else None
     return _STEPS.get(wait.awaited)
 
 
-def _outside_matrix_loop(loop: LoopProfile) -> Iterator[Finding]:
+def _has_small_tile(case: Case) -> bool:
+    """A block of n × n does n operations for each element that it loads."""
+    size, number_type = accessed_bytes(case.analyses), case.number_type
+    operations = sum(tensor_flops_of(launch).total or 0 for launch in case.kernel.launches)
+    return bool(size and number_type and 0 < operations * bits_of(number_type) / 8 < SMALL_TILE * size)
+
+
+def _outside_matrix_loop(case: Case, loop: LoopProfile) -> Iterator[Finding]:
     waits = {phase: loop.waits[phase] for phase in (Phase.BEFORE, Phase.AFTER)}
     samples = {phase: loop.samples[phase] for phase in waits}
     if loop.producers:
@@ -241,14 +296,16 @@ def _outside_matrix_loop(loop: LoopProfile) -> Iterator[Finding]:
         wait=longest and _wait_facts(loop, longest),
         **{each.value: loop.share(each) for each in Phase},
     )
-    step = fact("epilogue" if phase is Phase.AFTER else "prologue")
+    if longest and longest.awaited is Awaited.LOCK:
+        step = fact("sum-apart")
+    else:
+        step = fact("epilogue" if phase is Phase.AFTER else "prologue")
     yield Finding(
         "outside-matrix-loop",
         facts,
-        (step,),
+        (),
         (*(site.location for site in (longest.sites[:3] if longest else ())), loop.header),
-        stake=Stake(outside, fact("samples-outside", share=loop.share(phase), phase=phase), step),
-    )
+    ).advised(step_for(case, step), outside, fact("samples-outside", share=loop.share(phase), phase=phase))
 
 
 def awaited_fact(wait: Wait) -> Fact:
@@ -270,6 +327,8 @@ def _wait_facts(loop: LoopProfile, wait: Wait) -> Fact:
     )
     if not sites:
         where = fact("spread", count=len(wait.sites), first=min(wait.sites).location)
+    elif wait.awaited is Awaited.LOCK:
+        where = fact("spinning", header=sites[0].sources[0])
     elif wait.awaited is Awaited.SIGNAL and all(site.sources for site in sites):
         where = fact("for-arrival", sites=places, sources=sources)
     elif wait.awaited is Awaited.SIGNAL:

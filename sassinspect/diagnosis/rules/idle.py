@@ -5,12 +5,9 @@ from collections.abc import Iterator, Sequence
 from sassinspect.analysis.cfg.branches import comparison_behind, skipping_branches
 from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.diagnosis.case import Case, evidence_at, forms_at, place_of
-from sassinspect.model.finding import Fact, Finding, Location, Stake, fact
+from sassinspect.model.finding import Fact, Finding, Location, fact
 from sassinspect.model.instruction import Flow, Predicate
 from sassinspect.model.kernel import Verdict
-
-_FIND_CONDITION = fact("find-condition")
-_STAKE = Stake(1, fact("did-no-work"), _FIND_CONDITION)
 
 
 def branch_not_taken(case: Case) -> Iterator[Finding]:
@@ -35,9 +32,9 @@ def branch_not_taken(case: Case) -> Iterator[Finding]:
         way=_way(analysis, branches[0]),
         condition=condition,
     )
-    advice = (_FIND_CONDITION,) if is_certain else (_FIND_CONDITION, fact("see-which-branch"))
+    advice = () if is_certain else (fact("see-which-branch"),)
     command = None if is_certain else case.profiler.profile_command(case.device)
-    yield Finding("branch-not-taken", facts, advice, evidence + comparison, command, _STAKE)
+    yield _advised(case, Finding("branch-not-taken", facts, advice, evidence + comparison, command))
 
 
 def predicated_off(case: Case) -> Iterator[Finding]:
@@ -65,7 +62,11 @@ def predicated_off(case: Case) -> Iterator[Finding]:
                 condition=condition,
             )
             break
-    yield Finding("predicated-off", facts, (_FIND_CONDITION,), evidence, stake=_STAKE)
+    yield _advised(case, Finding("predicated-off", facts, evidence=evidence))
+
+
+def _advised(case: Case, finding: Finding) -> Finding:
+    return finding.advised(fact("find-condition") if case.owner.language else None, 1, fact("did-no-work"))
 
 
 def _way(analysis: FunctionAnalysis, branch: int) -> Fact:

@@ -1,47 +1,48 @@
 """Sums of products that run outside the matrix units, and operands that are widened for a multiply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sassinspect.analysis.patterns.arithmetic import Way
 from sassinspect.analysis.patterns.widening import widening
-from sassinspect.diagnosis.case import Case, Product, evidence_at, forms_at, place_of
+from sassinspect.diagnosis.case import Case, Sums, evidence_at, forms_at, place_of
+from sassinspect.diagnosis.fixes.routes import batching, hardware_for, to_matrix_units
 from sassinspect.diagnosis.network import product_layers
-from sassinspect.diagnosis.routes import route_to_matrix
-from sassinspect.model.finding import Fact, Finding, Location, Stake, fact
-from sassinspect.model.kernel import Verdict
+from sassinspect.model.finding import Fact, Finding, fact
+from sassinspect.model.kernel import Product
 
 #: A kernel's second type of product is worth a finding if it has this share of the first's instructions.
 _SECOND_TYPE_SHARE = 0.25
 
 
 def sums_of_products(case: Case) -> Iterator[Finding]:
-    if case.kernel.verdict in (Verdict.USED, Verdict.PRESENT) or case.emulations:
+    if case.multiplies or case.emulations:
         return
-    for product in _main_products(case):
-        if product.products.dot_instruction:
-            yield _dot_product(case, product)
-        if Way.WARP in product.products.ways:
-            yield _multiply_reduce(case, product)
-        elif not product.products.dot_instruction:
-            yield _fma_product(case, product)
+    for sums in _main_products(case):
+        if sums.products.dot_instruction:
+            yield _finding("int8-dot-product", _facts("dot-product", case, sums, 1), case, sums)
+        if Way.WARP in sums.products.ways:
+            yield _multiply_reduce(case, sums)
+        elif not sums.products.dot_instruction:
+            yield _fma_product(case, sums)
 
 
 def widened_operands(case: Case) -> Iterator[Finding]:
     if case.emulations:
         return
-    if on_matrix_units := case.kernel.verdict in (Verdict.USED, Verdict.PRESENT):
+    if on_matrix_units := case.multiplies:
         multiplies = [
             (analysis, list(filter(analysis.ran, analysis.matrix_positions))) for analysis in case.analyses
         ]
     else:
-        multiplies = [(analysis, list(products.positions)) for analysis, products in _main_products(case)]
+        multiplies = [(analysis, list(products.positions)) for analysis, products, _ in _main_products(case)]
     for analysis, positions in multiplies:
         if positions and (widened := widening(analysis.values, positions)):
             narrow, wide, conversions = widened
             facts = fact("widened", narrow=narrow, wide=wide, multiply=forms_at(analysis, positions, 1))
             evidence = evidence_at(analysis, conversions)
             # For scalar products, the finding on the product already says how to reach the matrix units.
-            chip = case.chip if on_matrix_units and case.chip and narrow in case.chip.matrix_types else None
+            is_direct = on_matrix_units and case.chip and narrow in case.chip.matrix_types
+            chip = case.chip if is_direct and case.owner.language else None
             yield Finding(
                 "widened-operands",
                 facts.with_details(conversion=forms_at(analysis, conversions, 1), first=evidence[0]),
@@ -51,7 +52,7 @@ def widened_operands(case: Case) -> Iterator[Finding]:
             return
 
 
-def _main_products(case: Case) -> list[Product]:
+def _main_products(case: Case) -> list[Sums]:
     products = case.products
     if any(each.products.dot_instruction for each in products):
         # Plain integer products beside them are the remainder of the same loop.
@@ -60,61 +61,57 @@ def _main_products(case: Case) -> list[Product]:
     return [each for each in products if len(each.products.positions) >= _SECOND_TYPE_SHARE * most]
 
 
-def _fma_product(case: Case, product: Product) -> Finding:
-    analysis, (number_type, positions, ways, _) = product
+def _fma_product(case: Case, sums: Sums) -> Finding:
+    analysis, (_, positions, ways, _), _ = sums
     if ways == {Way.ATOMIC}:
-        facts = _facts("atomic-product", case, product, 2, place=place_of(analysis, positions))
+        facts = _facts("atomic-product", case, sums, 2).with_details(place=place_of(analysis, positions))
         return Finding("fma-product", facts, evidence=evidence_at(analysis, positions))
-    widened = widening(analysis.values, positions)
-    is_narrow = widened and case.chip and widened.narrow in case.chip.matrix_types
-    route = route_to_matrix(case.chip, widened.narrow if widened and is_narrow else number_type)
-    facts = _facts("fma-product", case, product, 2, hardware=route.hardware)
-    return Finding(
-        "fma-product", facts, route.advice, _busiest_first(product), stake=_stake(product, route.advice)
-    )
+    return _finding("fma-product", _facts("fma-product", case, sums, 2), case, sums)
 
 
-def _dot_product(case: Case, product: Product) -> Finding:
-    route = route_to_matrix(case.chip, product.products.number_type)
-    facts = _facts("dot-product", case, product, 1, hardware=route.hardware)
-    advice = _batching(case, *route.advice) if route.advice else ()
-    return Finding("int8-dot-product", facts, advice, _busiest_first(product), stake=_stake(product, advice))
-
-
-def _multiply_reduce(case: Case, product: Product) -> Finding:
-    analysis, products = product
+def _multiply_reduce(case: Case, sums: Sums) -> Finding:
+    analysis, products, _ = sums
     shuffles = analysis.graph.locations(case.works[analysis].shuffles)
-    route = route_to_matrix(case.chip, products.number_type)
-    facts = _facts("multiply-reduce", case, product, 2)
-    advice = _batching(case, route.hardware) if route.advice else ()
-    return Finding(
-        "multiply-reduce",
-        facts.with_details(place=place_of(analysis, products.positions), shuffles=shuffles),
-        advice,
-        _busiest_first(product)[:4] + shuffles[:5],
-        stake=_stake(product, advice),
-    )
+    facts = _facts("multiply-reduce", case, sums, 2)
+    facts = facts.with_details(place=place_of(analysis, products.positions), shuffles=shuffles)
+    finding = _finding("multiply-reduce", facts, case, sums)
+    return finding._replace(evidence=finding.evidence[:4] + shuffles[:5])
 
 
-def _facts(kind: str, case: Case, product: Product, most_forms: int, **values: Fact) -> Fact:
-    analysis, (number_type, positions, *_) = product
+def _finding(code: str, facts: Fact, case: Case, sums: Sums) -> Finding:
+    """With the step that its kind of product calls for. It has all of its time at stake."""
+    analysis, products, reuse = sums
+    first = analysis.busiest(products.positions)
+    evidence = evidence_at(analysis, sorted(products.positions, key=lambda position: position < first))
+    finding = Finding(code, facts, evidence=evidence)
+    if reuse.product is Product.MATRIX:
+        step = to_matrix_units(case, _type_to_multiply(case, sums))
+        return finding.advised(step, 1, fact("off-units", type=products.number_type))
+    step = batching(case) if reuse.is_matrix_vector and (not case.chip or case.chip.matrix_types) else None
+    traffic = case.traffic if case.traffic and case.traffic.is_limit else None
+    return finding.advised(step, 1, fact("matrix-vector", type=products.number_type, traffic=traffic))
+
+
+def _type_to_multiply(case: Case, sums: Sums) -> str:
+    """That of the data, if it was widened from one that the matrix units take."""
+    widened = widening(sums.analysis.values, sums.products.positions)
+    is_narrow = widened and case.chip and widened.narrow in case.chip.matrix_types
+    return widened.narrow if widened and is_narrow else sums.products.number_type
+
+
+def _facts(kind: str, case: Case, sums: Sums, most_forms: int) -> Fact:
+    analysis, (number_type, positions, *_), reuse = sums
+    if reuse.product is Product.MATRIX:
+        prospect = fact("is-matrix", hardware=hardware_for(case.chip, _type_to_multiply(case, sums)))
+    else:
+        prospect = fact(
+            "is-matrix-vector"
+            if reuse.is_matrix_vector
+            else "is-filter"
+            if reuse.product
+            else "reuse-unknown"
+        )
     forms, layers = forms_at(analysis, positions, most_forms), product_layers(case.kernel)
     unrolled = fact("unrolled", location=analysis.graph.location(positions[0]))
-    facts = fact(kind, type=number_type, forms=forms, layers=layers, **values)
+    facts = fact(kind, type=number_type, forms=forms, layers=layers, prospect=prospect)
     return facts.with_details(where=place_of(analysis, positions, unrolled))
-
-
-def _stake(product: Product, advice: Sequence[Fact]) -> Stake | None:
-    """A product that misses the matrix units has all of its time at stake."""
-    return Stake(1, fact("off-units", type=product.products.number_type), advice[0]) if advice else None
-
-
-def _batching(case: Case, *then: Fact) -> tuple[Fact, ...]:
-    return (fact("batch-engine"),) if product_layers(case.kernel) else (fact("batch-vectors"), *then)
-
-
-def _busiest_first(product: Product) -> tuple[Location, ...]:
-    first = product.analysis.busiest(product.products.positions)
-    return evidence_at(
-        product.analysis, sorted(product.products.positions, key=lambda position: position < first)
-    )

@@ -1,4 +1,4 @@
-"""Kernels that have no sum of products, for which zero is the right reading."""
+"""Kernels that have no product to reuse an operand in, for which zero is the right reading."""
 
 from collections.abc import Iterator
 
@@ -10,11 +10,15 @@ _FLOATING = (Class.FP16, Class.FP32, Class.FP64, Class.SPECIAL_FUNCTION)
 
 
 def other_work(case: Case) -> Iterator[Finding]:
-    if not case.has_no_product:
+    if not case.has_no_product or case.stub:
         return
     works = case.works
     split = fact("split-sum") if case.sums_split_product else None
-    if analysis := next((analysis for analysis in works if works[analysis].reductions), None):
+    if case.sums:
+        summing, products, _ = case.sums[0]
+        facts = fact("unreused").with_details(place=place_of(summing, products.positions))
+        yield Finding("reduction", split or facts, evidence=evidence_at(summing, products.positions))
+    elif analysis := next((analysis for analysis in works if works[analysis].reductions), None):
         reductions = works[analysis].reductions
         ways = tuple(
             fact(f"by-{way.name.lower()}", place=place_of(analysis, steps))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from sassinspect.diagnosis.case import Case, evidence_at
-from sassinspect.model.finding import Finding, Stake, fact
-from sassinspect.model.kernel import Verdict
+from sassinspect.diagnosis.fixes.tuning import step_for
+from sassinspect.model.finding import Finding, fact
+from sassinspect.model.kernel import Product, Verdict
 from sassinspect.model.launch import Device
 
 
@@ -20,13 +21,26 @@ def emulated_mma(case: Case) -> Iterator[Finding]:
         return
     calls, is_scalar = tuple(case.emulations.values()), case.kernel.verdict is Verdict.NONE
     forms = () if is_scalar else tuple(form.name for form in case.matrix)
-    yield Finding(
-        "emulated-mma",
-        fact("emulated", arch=case.kernel.arch, helpers=tuple(case.emulations), call=calls[0], forms=forms),
-        (step := fact("native-shape"),),
-        calls,
-        stake=Stake(1, fact("is-emulated"), step) if is_scalar else None,
+    facts = fact(
+        "emulated", arch=case.kernel.arch, helpers=tuple(case.emulations), call=calls[0], forms=forms
     )
+    step = step_for(case, fact("native-shape"))
+    yield Finding("emulated-mma", facts, evidence=calls).advised(step, is_scalar, fact("is-emulated"))
+
+
+def stub(case: Case) -> Iterator[Finding]:
+    if not case.stub:
+        return
+    arch, (kind, position) = case.kernel.arch, case.stub
+    place = case.analyses[0].graph.location(position)
+    finding = Finding("stub", fact(f"stub-{kind}", arch=arch).with_details(place=place), evidence=(place,))
+    # A library holds stubs for the targets that it never launches them on.
+    if not case.owner.language and not case.kernel.launches:
+        yield finding
+        return
+    specific = case.isa.specific_target(arch)
+    step = fact("build-specific", target=specific) if specific else None
+    yield finding.advised(step, 1, fact("is-stub"))
 
 
 def older_target(case: Case) -> Iterator[Finding]:
@@ -35,10 +49,12 @@ def older_target(case: Case) -> Iterator[Finding]:
         return
     lost = tuple(sorted(case.chip.matrix_opcodes - built.matrix_opcodes))
     # Only code that multiplies matrices has anything to lose.
-    if lost and (case.matrix or case.products):
+    if lost and (case.matrix or case.reuse.product is Product.MATRIX):
         types = tuple(sorted(case.chip.matrix_types - built.matrix_types))
         facts = fact("older-target", built=case.kernel.arch, gpu=gpu.arch, opcodes=lost, types=types)
-        yield Finding("older-target", facts, (fact("build-for-gpu", gpu=gpu.arch),))
+        # A library keeps older kernels beside its new ones, and has chosen this one.
+        advice = (fact("build-for-gpu", gpu=gpu.arch),) if case.owner.language else ()
+        yield Finding("older-target", facts, advice)
 
 
 def debug_build(case: Case) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from sassinspect.isa.amd.indices import index_at_entry, index_step
 from sassinspect.isa.amd.listing import listing
 from sassinspect.isa.amd.scratch import forms_of
 from sassinspect.isa.interface import Terms
+from sassinspect.model.arch import Arch
 from sassinspect.model.bits import Bits
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Form, Instruction, Matrix
@@ -32,6 +33,15 @@ opcodes = known_opcodes
 
 def forms(function: Function) -> Sequence[Form]:
     return forms_of([text for _, text in function.body().texts or ()], function.arch)
+
+
+def specific_target(arch: Arch | None) -> Arch | None:
+    return None
+
+
+def widest_copy(arch: Arch | None) -> int:
+    """CDNA 4 added the loads to LDS of more than one dword."""
+    return 128 if arch and arch >= "gfx950" else 32
 
 
 def most_executions(function: Function, names: Collection[str]) -> int | None:

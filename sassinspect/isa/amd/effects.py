@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from sassinspect.isa.amd.accesses import access, stack_slots
 from sassinspect.isa.amd.decode import CALLS
 from sassinspect.isa.amd.forms import action_name
-from sassinspect.model.instruction import Action, Class, Effect, Instruction, Operand, OperandKind
+from sassinspect.model.instruction import Action, Awaited, Class, Effect, Instruction, Operand, OperandKind
 
 Registers = tuple[str, ...]
 
@@ -83,8 +83,10 @@ def _effect(instruction: Instruction, slots: set[str], spill_lanes: set[str], sh
     name = action_name(opcode)
     parsed = instruction.operands if name != "none" else ()
     values = [each for each in parsed if each.kind is not OperandKind.SPECIAL or each.text in ("off", "null")]
+    if opcode == "s_sendmsg" and "MSG_INTERRUPT" in instruction.text:
+        return Effect(Action.NONE, awaits=Awaited.HOST)
     if not values:
-        return Effect(Action.NONE, polls=opcode.startswith("s_sleep"))
+        return Effect(Action.NONE, polls=opcode.startswith("s_sleep"), traps=opcode == "s_trap")
     if name in ("access", "load"):
         return access(instruction, values, slots)
     if matrix := instruction.form.matrix:

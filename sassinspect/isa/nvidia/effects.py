@@ -99,7 +99,11 @@ def _takes_a_half(opcode: str, values: Operands) -> bool:
     """bf16 is the upper half of fp32, so shifts, masks and permutes widen it."""
     numbers = {operand.value for operand in values if operand.kind is OperandKind.IMMEDIATE}
     if opcode == "PRMT":
-        return any(operand.text == "RZ" for operand in values)
+        # The selector's low digits pick the result's low bytes: 0 to 3 from the first source, else the last.
+        if len(values) != 3 or not isinstance(selector := values[1].value, int):
+            return False
+        low, high = (values[2 if selector >> shift & 4 else 0].text for shift in (4, 12))
+        return low == "RZ" != high
     return bool(numbers & {16, 1 << 16, 0xFFFF0000})
 
 

@@ -59,7 +59,7 @@ def meaning(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:
 def _action(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:
     action, class_ = _ACTIONS.get(opcode), form.class_
     if class_ in (Class.CONTROL, Class.SYNC, Class.NOP) and opcode not in _WRITES_IN_SYNC:
-        return Effect(Action.NONE)
+        return Effect(Action.NONE, traps=opcode == "BPT")
     if form.matrix:
         return Effect(Action.MATRIX, number_type=form.matrix.input_type)
     if opcode in _ATOMICS:

@@ -11,6 +11,7 @@ from sassinspect.isa.nvidia.bits import described, evaluate
 from sassinspect.isa.nvidia.effects import effects
 from sassinspect.isa.nvidia.indices import index_at_entry, index_step
 from sassinspect.isa.nvidia.listing import listing
+from sassinspect.model.arch import Arch
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Form, Instruction
 
@@ -70,6 +71,14 @@ def opcodes() -> Collection[str]:
 def emulated_matrix(symbol: str) -> str | None:
     match = _MMA_HELPER.search(symbol)
     return match[0] if match else None
+
+
+def specific_target(arch: Arch | None) -> Arch | None:
+    return Arch(f"{arch}a") if arch and arch == arch.gpu and arch >= "sm_90" else None
+
+
+def widest_copy(arch: Arch | None) -> int:
+    return 128
 
 
 def _wide_code(function: Function) -> bytes | None:

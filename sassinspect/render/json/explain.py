@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from sassinspect.analysis.patterns.matrix_loop import Phase
 from sassinspect.analysis.patterns.stalls import Wait
 from sassinspect.diagnosis.efficiency import LoopProfile
-from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.explain import Explanation, Nature
+from sassinspect.diagnosis.fixes.ranking import code_of
 from sassinspect.diagnosis.rules.efficiency import awaited_fact
 from sassinspect.model.finding import Finding, Location
 from sassinspect.model.kernel import Kernel
@@ -17,18 +18,35 @@ _MOST_SITES = 8
 
 
 def explanation_json(explanation: Explanation) -> Json:
-    survey, detailed = explanation.survey, set(explanation.detailed)
+    survey, detailed, framework = explanation.survey, set(explanation.detailed), explanation.framework
     return {
         "summary": Words(survey.kernels[0]).say(*explanation.headline),
+        "framework": framework
+        and {"name": framework.name, "version": ".".join(map(str, framework.version)) or None},
         "overview": overview_json(explanation.overview, survey),
         "findings": findings_json(survey.kernels[0], explanation.findings),
         "kernels": (
             kernel_json(kernel, survey.names[kernel.name])
             | {"detailed": kernel in detailed, "findings": findings_json(kernel, explanation.kernels[kernel])}
+            | _nature_json(explanation.natures[kernel])
             | {"matrix_loop": efficiency and efficiency.loop and matrix_loop_json(kernel, efficiency.loop)}
             for kernel in survey.kernels
             for efficiency in [explanation.efficiency.get(kernel)]
         ),
+    }
+
+
+def _nature_json(nature: Nature) -> Json:
+    traffic = nature.traffic
+    return {
+        "product": nature.product and nature.product.value,
+        "owner": nature.owner.name,
+        "bandwidth": traffic
+        and {
+            "percent_of_peak": round(traffic.percent, 1),
+            "bytes_per_second": traffic.per_second and round(traffic.per_second),
+            "basis": traffic.basis,
+        },
     }
 
 
@@ -39,6 +57,7 @@ def findings_json(kernel: Kernel, findings: Iterable[Finding]) -> list[Json]:
             "message": (words := Words(kernel)).say(finding.facts),
             "advice": words.advice(finding),
             "command": finding.command,
+            "fix": finding.stake and code_of(finding.stake.step).value,
             "evidence": evidence_json(finding.evidence),
         }
         for finding in findings

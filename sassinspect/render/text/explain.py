@@ -11,15 +11,14 @@ from sassinspect.names import shorten
 from sassinspect.phrases import counted, listed, percent
 from sassinspect.render.labels import labels
 from sassinspect.render.styles import VERDICT_STYLES
-from sassinspect.render.text.overview import overview_lines
+from sassinspect.render.text.causes import ASIDES, cause_lines
+from sassinspect.render.text.overview import WIDEST_NAME, overview_lines
 from sassinspect.render.text.terminal import Line, Piece, Terminal, table, text_of
 from sassinspect.render.words import Words, dimensions, plain
 from sassinspect.render.words.kernels import summary
 
-#: These are about one kernel, and do not keep it from the group that shares its cause.
-_ASIDES = ("myelin-fusion", "counter-inflated")
 _MOST_MEMBERS = 12
-_MENTION_WIDTH = 48
+_MENTION_WIDTH, _MOST_MENTIONED = 32, 3
 _BESIDE_THE_NAME = 34  # columns for the launches, the time and the verdict
 _INDENT = 2
 _NEXT = ("Next: ", "bold cyan")
@@ -37,6 +36,13 @@ def explanation_lines(explanation: Explanation, terminal: Terminal) -> Iterator[
     if explanation.layers:
         yield []
         yield from _layer_table(explanation, terminal)
+    if explanation.is_brief and explanation.overview:
+        yield []
+        yield from cause_lines(explanation, explanation.overview, terminal)
+        yield []
+        yield from writer.inflated()
+        yield from terminal.prose(writer.words.say(fact("more")), style="dim")
+        return
     for group in groups(explanation):
         yield []
         yield from writer.group(group)
@@ -44,6 +50,9 @@ def explanation_lines(explanation: Explanation, terminal: Terminal) -> Iterator[
         verdicts = listed(f"{count:,} {verdict}" for verdict, count in rest.most_common())
         yield []
         yield from terminal.prose(f"And {counted(rest.total(), 'more kernel')}: {verdicts}.")
+    if inflated := list(writer.inflated()):
+        yield []
+        yield from inflated
     for footnote in writer.footnotes:
         yield []
         yield from terminal.prose(footnote)
@@ -53,7 +62,7 @@ def groups(explanation: Explanation) -> list[list[Kernel]]:
     """The kernels that share a verdict and a cause. Those with a next step come first."""
     found: dict[object, list[Kernel]] = {}
     for kernel in explanation.detailed:
-        causes = [finding for finding in explanation.kernels[kernel] if finding.code not in _ASIDES]
+        causes = [finding for finding in explanation.kernels[kernel] if finding.code not in ASIDES]
         key = (kernel.verdict, *(each.cause for each in causes))
         # A matrix loop with a finding is described in full, which is too much for a member of a group.
         found.setdefault(kernel if causes and kernel in explanation.efficiency else key, []).append(kernel)
@@ -86,27 +95,32 @@ class _Writer:
     def __init__(self, explanation: Explanation, terminal: Terminal) -> None:
         self._terminal = terminal
         self.words = Words(explanation.survey.kernels[0])  # for the subject
+        self._names = explanation.survey.names
+        self._inflated = {
+            kernel: finding
+            for kernel, findings in explanation.kernels.items()
+            for finding in findings
+            if finding.code == "counter-inflated"
+        }
+        if len(explanation.kernels) == 1:
+            self._inflated = {}
+        said = {*explanation.findings, *self._inflated.values()}
         self._findings: Mapping[Kernel, Sequence[Finding]] = {
-            kernel: [
-                finding for finding in explanation.kernels[kernel] if finding not in explanation.findings
-            ]
+            kernel: [finding for finding in explanation.kernels[kernel] if finding not in said]
             for kernel in explanation.detailed
         }
         self._efficiency = explanation.efficiency
         self._total_ns = sum(kernel.duration_ns or 0 for kernel in explanation.kernels)
         beside = _BESIDE_THE_NAME if explanation.survey.is_profile else len("  present")
-        width = terminal.width and max(terminal.width - beside, 24)
-        self._labels = labels(explanation.detailed, explanation.survey.names, width)
-        self._mentions = shorten(self._labels.values(), _MENTION_WIDTH)
+        width = max(terminal.width - beside, 24) if terminal.width else WIDEST_NAME
+        self._labels = labels(explanation.detailed, self._names, width)
         self._advised_for_all = set(map(self._step, explanation.findings))
-        self._advised: dict[_Step, tuple[str, str]] = {}  # for whom each step was given, under which code
-        self._referred: set[tuple[str, _Step]] = set()  # who was sent up to which step
-        self._subject = "the whole input"
+        self._advised: set[_Step] = set()  # for the kernels at hand
         self.footnotes: dict[str, None] = {}
 
     def group(self, kernels: Sequence[Kernel]) -> Iterator[Line]:
         first = kernels[0]
-        self._subject, self.words = self._short(first), Words(first)
+        self.words, self._advised = Words(first), set()
         if len(kernels) == 1:
             yield from self._heads(kernels)
             yield from self._note(self._sentence(first))
@@ -128,13 +142,12 @@ class _Writer:
             yield from self._note(sentences.pop())
         everyone = "Both" if len(kernels) == 2 else f"All {len(kernels):,}"
         for finding in self._findings[first]:
-            if finding.code not in _ASIDES:
+            if finding.code not in ASIDES:
                 message = self.words.say(
                     finding.facts, form="many", they=everyone, their=f"In {everyone.lower()}, the"
                 )
                 lead = "" if self.words.has(finding.facts.kind, "many") else f"{everyone}: "
                 yield from self.finding(finding, message, lead=lead)
-        yield from self._inflated(kernels)
 
     def finding(
         self, finding: Finding, message: str, indent: int = _INDENT, lead: Piece = ""
@@ -144,21 +157,14 @@ class _Writer:
         step = self._step(finding)
         if indent and step in self._advised_for_all:
             return
-        if finding.advice and step in self._advised:
-            subject, code = self._advised[step]
-            if subject != self._subject and (self._subject, step) not in self._referred:
-                self._referred.add((self._subject, step))
-                several = sum(each == subject for each, _ in self._advised.values()) > 1
-                text = f"As above for {subject}" + f", under {code}" * several
-                yield from self._terminal.prose(text, indent, lead=_NEXT)
-        elif finding.advice:
-            self._advised[step] = (self._subject, finding.code)
+        if finding.advice and step not in self._advised:
+            self._advised.add(step)
             yield from self._terminal.prose(step[0], indent, lead=_NEXT)
             if finding.command:
                 yield [" " * (indent + _INDENT), (finding.command, "cyan")]
 
     def _sentence(self, kernel: Kernel) -> str | None:
-        unexplained = all(finding.code in _ASIDES for finding in self._findings[kernel])
+        unexplained = all(finding.code in ASIDES for finding in self._findings[kernel])
         if kernel.verdict is Verdict.NONE and kernel.has_code and unexplained:
             return self.words.say(fact("not-in-code"))
         efficiency = self._efficiency.get(kernel)
@@ -167,22 +173,20 @@ class _Writer:
             peak = peak._replace(note=None)
         return plain(summary(kernel, efficiency, peak)) or None
 
-    def _inflated(self, kernels: Sequence[Kernel]) -> Iterator[Line]:
-        by_cause: dict[object, list[tuple[Kernel, Finding]]] = {}
-        for kernel in kernels:
-            for finding in self._findings[kernel]:
-                if finding.code == "counter-inflated":
-                    by_cause.setdefault(finding.cause, []).append((kernel, finding))
-        for (kernel, finding), *others in by_cause.values():
-            some = "each" if len(others) + 1 == len(kernels) else f"{len(others) + 1:,}"
-            who, form = (f"{some} of them", "general") if others else (self._short(kernel), "one")
-            yield from self.finding(finding, f"In {who}, {Words(kernel).say(finding.facts, form=form)}")
+    def inflated(self) -> Iterator[Line]:
+        """One paragraph on all the counters that mislead, unless there is only one kernel."""
+        if not self._inflated:
+            return
+        kernels, facts = list(self._inflated), [dict(each.facts.values) for each in self._inflated.values()]
+        names = labels(kernels, self._names, _MENTION_WIDTH)
+        who = listed(names.values()) if len(kernels) <= _MOST_MENTIONED else counted(len(kernels), "kernel")
+        reasons = (self.words.say(fact("inflation", **each | {"use": None, "here": False})) for each in facts)
+        metrics = tuple(dict.fromkeys(each["metric"] for each in facts))
+        text = self.words.say(fact("all-inflated", who=who, metrics=metrics, reasons=tuple(reasons)))
+        yield from self._terminal.prose(text, style="dim", tag="[counter-inflated]")
 
     def _step(self, finding: Finding) -> _Step:
         return self.words.say(*finding.advice), finding.command
-
-    def _short(self, kernel: Kernel) -> str:
-        return self._mentions[self._labels[kernel]]
 
     def _note(self, text: str | None, style: str = "") -> Iterator[Line]:
         if text:

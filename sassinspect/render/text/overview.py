@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from sassinspect.diagnosis.overview import Lead, Overview, Range, Spent
+from sassinspect.diagnosis.fixes.ranking import Lead
+from sassinspect.diagnosis.overview import Overview, Range, Spent
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.isa import instruction_set
 from sassinspect.names import shorten
@@ -11,15 +12,18 @@ from sassinspect.render.labels import labels
 from sassinspect.render.text.terminal import Line, Piece, Terminal, table
 from sassinspect.render.words import Words
 
-_MOST_RANGES = 5
-_WIDEST_NAME = 72
+WIDEST_NAME = 120  # in a pipe too; `kernels` and the JSON have whole names
+_MOST_RANGES, _MOST_KERNELS, _FEW_FIXES = 5, 3, 2
+_MARGIN = 8
 
 
 def spent_words(survey: Survey) -> dict[Spent, str]:
     unit = instruction_set(survey.kernels[0].arch).terms.unit
     return {
         Spent.MATRIX: f"products on {unit}s",
-        Spent.SCALAR: f"products off {unit}s",
+        Spent.SCALAR: f"matrix products off {unit}s",
+        Spent.VECTOR: "matrix-vector and depthwise products",
+        Spent.UNDECIDED: "other sums of products",
         Spent.REST: "everything else",
         Spent.UNKNOWN: "not known",
     }
@@ -28,24 +32,47 @@ def spent_words(survey: Survey) -> dict[Spent, str]:
 def overview_lines(overview: Overview | None, survey: Survey, terminal: Terminal) -> Iterator[Line]:
     if overview is None:
         return
-    width = min(terminal.width or 1000, _WIDEST_NAME + 24) - 24
+    width = min(terminal.width or 96, 96) - 24
     lines: list[Line] = []
     if len(overview.spent) > 1:
         words = spent_words(survey)
         parts = (f"{percent(ns / overview.total_ns)} {words[use]}" for use, ns in overview.spent.items())
-        lines += terminal.prose(f"{', '.join(parts)}.", lead=(f"Of {duration(overview.total_ns)}: ", "bold"))
+        splits = " A split-K sum counts with its product." * overview.has_splits
+        lines += terminal.prose(
+            f"{', '.join(parts)}.{splits}", lead=(f"Of {duration(overview.total_ns)}: ", "bold")
+        )
     if overview.ranges:
         lines += _range_lines(overview, max(width - 12, 16))
-    if overview.leads:
-        lines.append([("Look first at (with the share of all time that is at stake):", "bold")])
-        names = labels([lead.kernel for lead in overview.leads], survey.names, max(width + 16, 24))
-        for lead in overview.leads:
-            stake = f"{percent(lead.at_stake_ns / overview.total_ns):>6}  "
-            lines.append([(stake, "yellow"), (names[lead.kernel], "bold")])
-            lines += terminal.prose(_lead_sentence(lead, overview.total_ns), indent=len(stake))
     if lines:
         yield []
         yield from lines
+    if overview.fixes:
+        yield []
+        yield [("Fixes (with the share of all time that is at stake):", "bold")]
+        yield from _fix_lines(overview, survey, terminal)
+
+
+def _fix_lines(overview: Overview, survey: Survey, terminal: Terminal) -> Iterator[Line]:
+    fixes = overview.fixes
+    room = min(terminal.width or WIDEST_NAME, WIDEST_NAME) - _MARGIN
+    most = _MOST_KERNELS if len(fixes) <= _FEW_FIXES else 1
+    names = labels([lead.kernel for fix in fixes for lead in fix.leads[:most]], survey.names, max(room, 24))
+    for fix in fixes:
+        action = Words(fix.leads[0].kernel).say(fix.step)
+        yield from terminal.prose(
+            action, lead=share_of(fix.at_stake_ns, overview, "yellow"), tag=f"[{fix.code}]"
+        )
+        for lead in fix.leads[:most]:
+            yield [" " * _MARGIN, (names[lead.kernel], "bold")]
+            yield from terminal.prose(_lead_sentence(lead, overview.total_ns), _MARGIN + 2, "dim")
+        if others := fix.leads[most:]:
+            share = percent(sum(lead.duration_ns for lead in others) / overview.total_ns)
+            yield [" " * _MARGIN, f"and {counted(len(others), 'more kernel')}, with {share} of the time"]
+
+
+def share_of(nanoseconds: float, overview: Overview, style: str = "") -> Piece:
+    """A share of all time, to stand in the margin."""
+    return f"{percent(nanoseconds / overview.total_ns):>{_MARGIN - 2}}  ", style
 
 
 def _lead_sentence(lead: Lead, total_ns: float) -> str:
@@ -55,11 +82,11 @@ def _lead_sentence(lead: Lead, total_ns: float) -> str:
         if len(ids) > 3
         else f"launch{'es' * (len(ids) > 1)} {listed(map(str, ids))}"
     )
-    where = f" in {listed(shorten(lead.ranges[:2], 32).values())}" if lead.ranges else ""
+    where = f" in {listed(shorten(lead.ranges[:2], 40).values())}" if lead.ranges else ""
     where += " and others" if len(lead.ranges) > 2 else ""
     split = " with its split-K sum" if lead.split else ""
-    gist = Words(lead.kernel).gist(lead.stake)
-    return f"{gist} ({which}{where}, {percent(lead.duration_ns / total_ns)} of the time{split})"
+    cause = Words(lead.kernel).say(lead.stake.cause)
+    return f"{cause} ({which}{where}, {percent(lead.duration_ns / total_ns)} of the time{split})"
 
 
 def _range_lines(overview: Overview, width: int) -> Iterator[Line]:

@@ -74,7 +74,7 @@ class Words:
         return " ".join(filter(None, (self.say(*finding.advice), finding.command))) or None
 
     def gist(self, stake: Stake) -> str:
-        return self.say(stake.cause) + (f": {self.say(stake.step, form='brief')}" if stake.step else "")
+        return f"{self.say(stake.cause)}: {self.say(stake.step, form='brief')}"
 
     def has(self, kind: str, form: str) -> bool:
         return form in self._catalogue[kind]
@@ -155,6 +155,7 @@ def _environment() -> NativeEnvironment:
     environment = NativeEnvironment(undefined=StrictUndefined)
     filters: dict[str, Any] = environment.filters
     filters.update(counted=phrases.counted, number=phrases.number, percent=phrases.percent)
+    filters.update(bandwidth=phrases.bandwidth)
     filters.update(listed=phrases.list_parts, between=_between, each=_each, by_opcode=_by_opcode)
     filters.update(code=Quoted, commonest=commonest_forms, dimensions=dimensions)
     filters.update(brief=lambda fact: _Said(fact, "brief", {}), file=lambda path: PureWindowsPath(path).name)

@@ -19,8 +19,7 @@ def summary(kernel: Kernel, efficiency: Efficiency | None, peak: Peak | None) ->
         for load in loop.feeding.loads
         if (runs := loop.feeding.per_pass(load.per_matrix)) >= _RARE or load.from_afar
     )
-    bandwidth = efficiency.bandwidth if efficiency.is_memory_bound else None
-    return words.text(*facts, fact("matrix-loop", loads=loads, bandwidth=bandwidth), loop=loop)
+    return words.text(*facts, fact("matrix-loop", loads=loads), loop=loop)
 
 
 def _evidence(kernel: Kernel, peak: Peak | None) -> Fact | None:

@@ -1,0 +1,74 @@
+"""How fast a kernel's data came from memory."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.model.instruction import bits_of
+from sassinspect.model.kernel import Kernel
+from sassinspect.profilers import profiler
+
+#: The memory's own counter; what the operator's shapes need; the wide operand of narrow matrix instructions;
+#: or the sectors that its loads and stores touched.
+Basis = Literal["counter", "shapes", "operands", "accesses"]
+
+BOUND_PERCENT = 60  # a copy reaches 90%, and a launch of 15 µs loses a third of that to its start and end
+_NARROWEST_TILE, _WIDE_TILE = 16, 64
+
+
+class Traffic(NamedTuple):
+    percent: float  # of the memory's peak
+    per_second: float | None  # bytes; None where the peak is not known
+    basis: Basis
+
+    @property
+    def is_limit(self) -> bool:
+        return self.percent >= BOUND_PERCENT
+
+
+def measured_traffic(kernel: Kernel) -> Traffic | None:
+    """The mean of the counter over the launches that have it, by their length."""
+    usage = profiler(kernel.arch).usage
+    shares = [
+        (share, each.duration_ns or 1)
+        for each in kernel.launches
+        if (share := usage(each).memory) is not None
+    ]
+    if not shares:
+        return None
+    percent = sum(share * weight for share, weight in shares) / sum(weight for _, weight in shares)
+    peak = kernel.device.bandwidth
+    return Traffic(percent, peak and peak * percent / 100, "counter")
+
+
+def traffic_of(kernel: Kernel, size: int | None, basis: Basis) -> Traffic | None:
+    """From bytes that were each read once. More than the peak came from a cache, and tells nothing."""
+    peak, duration_ns = kernel.device.bandwidth, kernel.duration_ns
+    if not (size and peak and duration_ns) or (rate := 1e9 * size / duration_ns) > peak:
+        return None
+    return Traffic(100 * rate / peak, rate, basis)
+
+
+def accessed_bytes(analyses: Sequence[FunctionAnalysis]) -> int:
+    return sum(int(sizes.sum()) for each in analyses if (sizes := each.counts.global_bytes) is not None)
+
+
+def streamed_bytes(analyses: Sequence[FunctionAnalysis]) -> int | None:
+    """The bytes of the wide operand, if every matrix instruction that ran multiplies it by a sliver.
+
+    wgmma and tcgen05 take 64 rows or more, and as few as 8 columns. A kernel asks for so few only where the
+    problem has no more, so it reads the wide operand once.
+    """
+    size = 0.0
+    for analysis in analyses:
+        if (executed := analysis.counts.executed) is None:
+            return None
+        for at in filter(analysis.ran, analysis.matrix_positions):
+            matrix = analysis.matrix(at)
+            if not (matrix and matrix.shape and matrix.operations and matrix.input_type):
+                return None
+            m, n, _ = matrix.shape
+            if m < _WIDE_TILE or n > _NARROWEST_TILE:
+                return None
+            size += int(executed[at]) * matrix.operations / (2 * n) * bits_of(matrix.input_type) / 8
+    return round(size) or None

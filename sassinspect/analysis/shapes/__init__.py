@@ -1,0 +1,1 @@
+"""What the shapes of a layer say of its work."""

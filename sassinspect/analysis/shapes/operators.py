@@ -1,0 +1,39 @@
+"""The PyTorch operators around a launch, from a trace's records or from the NVTX ranges of `emit_nvtx`."""
+
+import json
+import re
+from functools import lru_cache
+
+from sassinspect.model.launch import Launch, Operator
+
+# aten::mm, seq = 189, op_id = 245, sizes = [[4096, 768], [768, 50257]], input_op_ids = [(243,0), (239,0)]
+_RANGE = re.compile(
+    r"(?P<name>[^,]*)(?:, seq = -?\d+)?(?:, op_id = (?P<call>\d{1,18}))?"
+    r"(?:, sizes = (?P<sizes>\[[][\d, ]{0,8000}\]))?(?:, input_op_ids = .*)?"
+)
+
+
+def operators_of(launch: Launch) -> tuple[Operator, ...]:
+    """The operators that a launch ran in, outermost first."""
+    return launch.operators or tuple(filter(None, map(operator_in, launch.ranges)))
+
+
+@lru_cache(maxsize=1 << 14)
+def operator_in(text: str) -> Operator | None:
+    """The operator that a range stands for. None for a range of the user's own."""
+    match = _RANGE.fullmatch(text)
+    if not match or (match["name"] == text and not text.startswith("aten::")):
+        return None
+    return Operator(match["name"], int(match["call"]) if match["call"] else None, _sizes(match["sizes"]))
+
+
+def _sizes(text: str | None) -> tuple[tuple[int, ...], ...] | None:
+    """The size of each argument. A list of tensors has none."""
+    try:
+        arguments = json.loads(text or "")
+    except (ValueError, RecursionError):
+        return None
+    return tuple(
+        tuple(each) if isinstance(each, list) and all(isinstance(size, int) for size in each) else ()
+        for each in arguments
+    )

@@ -1,0 +1,73 @@
+"""What gets a product onto the matrix units, for whoever owns its kernel."""
+
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.switches import switch
+from sassinspect.model.finding import Fact, fact
+from sassinspect.model.hardware import Chip
+from sassinspect.model.layer import Family
+from sassinspect.model.program import Framework
+
+_BRIEFEST_NS = 10_000  # a library's launch that is shorter is mostly the launch itself
+
+
+def hardware_for(chip: Chip | None, number_type: str) -> Fact:
+    """Whether the matrix units of a GPU take a type."""
+    if chip is None or not chip.matrix_types:
+        return fact("types-none" if chip else "types-unknown")
+    kind = "type-as-tf32" if _has_tf32(chip, number_type) else "type-not-taken"
+    return fact(
+        "type-taken" if number_type in chip.matrix_types else kind,
+        generation=chip.generation,
+        type=number_type,
+    )
+
+
+def to_matrix_units(case: Case, number_type: str) -> Fact | None:
+    """The step for a matrix product that runs on the ordinary units."""
+    chip, language = case.chip, case.owner.language
+    if chip is None:
+        return fact("types-by-generation") if language else None
+    if not (types := chip.matrix_types):
+        return None
+    if not language:
+        return _for_caller(case, chip, number_type)
+    prefix = "triton-" * (language == "Triton")
+    if number_type in types:
+        return fact(f"{prefix}use-matrix", type=number_type, opcodes=chip.matrix_opcodes)
+    if _has_tf32(chip, number_type):
+        return fact(f"{prefix}write-tf32")
+    is_near = number_type == "fp64" and not types.isdisjoint(("fp32", "tf32"))
+    instead = "int8" if number_type.startswith("int") and "int8" in types else "fp32" if is_near else "fp16"
+    return fact(f"{prefix}narrow-type", type=instead, opcodes=chip.matrix_opcodes)
+
+
+def batching(case: Case) -> Fact:
+    """The step for a product of weights with one vector, or a few."""
+    return fact("batch-engine" if case.runs_in("TensorRT") else "batch-vectors")
+
+
+def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
+    """A library that passes over the matrix units for a type that they take has its reasons."""
+    if (
+        number_type != "fp32"
+        or number_type in chip.matrix_types
+        or not case.owner.switched
+        or not case.family
+    ):
+        return None
+    # TensorRT allows TF32 unless it is told not to, and then keeps whichever kernel it timed as fastest.
+    if case.runs_in("TensorRT") or not _has_tf32(chip, number_type):
+        setting = switch("use-16-bits", case.framework)
+        return fact("use-16-bits", setting=setting, builds=case.runs_in("TensorRT"))
+    is_brief = case.kernel.launches and all(
+        0 < (launch.duration_ns or 0) < _BRIEFEST_NS for launch in case.kernel.launches
+    )
+    if is_brief or case.family in case.setting.in_tf32:
+        return None
+    direct = Framework("cuBLAS" if case.family is Family.MATMUL else case.owner.name)
+    setting = switch("allow-tf32", case.framework or direct, case.family)
+    return fact("allow-tf32", setting=setting, family=case.family)
+
+
+def _has_tf32(chip: Chip, number_type: str) -> bool:
+    return number_type == "fp32" and "tf32" in chip.matrix_types

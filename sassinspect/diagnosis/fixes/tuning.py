@@ -1,0 +1,61 @@
+"""The step for a fault inside a matrix kernel, in the terms of whoever can take it."""
+
+from collections.abc import Iterable
+
+from sassinspect.diagnosis.case import Case
+from sassinspect.model.finding import Fact, fact
+from sassinspect.model.instruction import bits_of
+from sassinspect.model.layer import Family, Problem
+
+_ALIGNED_BITS = 128
+#: A size is padded to the first of these that adds under 1%, since whole tiles suit a library best.
+_ROUND_SIZES, _NEGLIGIBLE = (128, 64), 0.01
+
+#: Triton lays out shared memory, places barriers and picks instructions itself.
+_IN_TRITON = {
+    "align": "align",
+    "transpose": "transpose",
+    "prefetch": "more-stages",
+    "more-stages": "more-stages",
+    "larger-tile": "larger-tile",
+    "fewer-barriers": "deeper-tile",
+    "free-registers": "free-registers",
+    "more-blocks": "more-blocks",
+    "convert-once": "convert-once",
+    "epilogue": "epilogue",
+}
+
+
+def step_for(case: Case, step: Fact | None) -> Fact | None:
+    """A step that was worded for CUDA or HIP, as this kernel's owner can take it. Most callers cannot."""
+    if step is None or case.owner.language == "source":
+        return step
+    if case.owner.language == "Triton":
+        return fact(f"triton-{_IN_TRITON[step.kind]}") if step.kind in _IN_TRITON else None
+    if step.kind == "align" and case.family is Family.MATMUL and not case.runs_in("TensorRT"):
+        return padding([call.problem for call in case.calls], case.number_type, is_unaligned=True)
+    return None
+
+
+def padding(problems: Iterable[Problem], number_type: str | None, *, is_unaligned: bool) -> Fact | None:
+    """The sizes to pad. Where the kernel `is_unaligned`, some size is to blame, known or not."""
+    sizes: dict[tuple[int, int, int], None] = {}
+    for problem in problems:
+        multiple = _multiple(problem.number_type or number_type)
+        odd = [size for size in problem.widths if size % multiple and size > multiple]
+        if is_unaligned and not odd:
+            odd = [size for size in problem.shape or () if size % multiple and size > 1]
+        sizes.update(((size, multiple, _padded(size, multiple)), None) for size in odd)
+    if sizes:
+        return fact("pad").with_details(sizes=tuple(sizes))
+    return fact("pad-unknown", multiple=_multiple(number_type)) if is_unaligned else None
+
+
+def _multiple(number_type: str | None) -> int:
+    """The elements in 16 bytes. Of an unknown type, those that every type of a network needs."""
+    return _ALIGNED_BITS // bits_of("fp32" if number_type in (None, "tf32") else number_type or "")
+
+
+def _padded(size: int, multiple: int) -> int:
+    steps = (*(step for step in _ROUND_SIZES if -size % step < _NEGLIGIBLE * size), multiple)
+    return size + -size % steps[0]

@@ -1,0 +1,99 @@
+"""Whose kernel it is, and which framework ran it. A name says only that, and never what a kernel does."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from importlib.resources import files
+from pathlib import PureWindowsPath
+from typing import Any, Literal, NamedTuple
+
+from sassinspect.model.kernel import Kernel
+from sassinspect.model.layer import Family
+from sassinspect.model.program import Framework, Program
+from sassinspect.names import display_names
+
+#: NVTX ranges that a framework makes itself.
+_RANGES = {"PyTorch": r"aten::", "TensorRT": r"\{ForeignNode\[|Reformatting CopyNode", "JAX": r"XlaModule:"}
+
+
+class Owner(NamedTuple):
+    name: str
+    language: Literal["source", "Triton"] | None = None  # in which the user can edit it
+    framework: str | None = None  # that it shows to be running
+    switched: bool = False  # its products obey the caller's switches
+
+
+USER, TRITON = Owner("user", "source"), Owner("Triton", "Triton")
+
+
+def owner_of(kernel: Kernel, framework: Framework | None) -> Owner:
+    """A kernel that no library's convention fits is taken to be the user's."""
+    entries = _conventions()["owner"]
+    file = PureWindowsPath(kernel.file).name
+    by_file = (_owner(each) for each in entries if "files" in each and re.search(each["files"], file))
+    if owner := next(by_file, None) or named_owner(kernel.name):
+        # TensorRT has its own builds of the kernels that cuDNN and cuBLAS have.
+        is_tactic = framework and framework.name == "TensorRT" and "xmma" in kernel.name
+        return _owner(entries[0]) if is_tactic else owner
+    if framework and framework.name == "TensorRT" and not kernel.launches:
+        return _owner(entries[0])  # an engine holds no plugin's code
+    return TRITON if _is_triton(kernel) else USER
+
+
+def framework_of(programs: Iterable[Program]) -> Framework | None:
+    """What ran the launches. TensorRT comes first, as other frameworks hand their networks to it."""
+    found: dict[str, Framework] = {}
+    for program in programs:
+        if program.framework or program.kind == "engine":
+            framework = program.framework or Framework("TensorRT")
+            found[framework.name] = framework
+        owners = map(named_owner, {launch.name for launch in program.launches})
+        names = {owner.framework for owner in owners if owner and owner.framework}
+        ranges = {text for launch in program.launches for text in launch.ranges[-1:]}
+        names.update(name for name, start in _RANGES.items() if any(re.match(start, each) for each in ranges))
+        found = {name: Framework(name) for name in names} | found
+    return next((found[name] for name in ("TensorRT", *sorted(found, reverse=True)) if name in found), None)
+
+
+def family_named(symbol: str) -> Family | None:
+    """The kind of layer that a library's kernel is named for."""
+    name = _name(symbol)
+    return next(
+        (Family(key) for key, text in _conventions()["families"].items() if re.search(text, name)), None
+    )
+
+
+def layout_job(symbol: str) -> str | None:
+    """The job for which a library's kernel is named: "reorders" or "pads" the tensors of a convolution."""
+    return next(
+        (job for job, text in _conventions()["layouts"].items() if re.search(text, _name(symbol))), None
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def named_owner(symbol: str) -> Owner | None:
+    """The library whose convention a name follows."""
+    name = _name(symbol)
+    return next((_owner(each) for each in _conventions()["owner"] if re.search(each["names"], name)), None)
+
+
+@lru_cache(maxsize=1 << 14)
+def _name(symbol: str) -> str:
+    return display_names([symbol])[symbol]
+
+
+def _owner(entry: dict[str, Any]) -> Owner:
+    return Owner(entry["name"], None, entry.get("framework"), entry.get("switched", False))
+
+
+def _is_triton(kernel: Kernel) -> bool:
+    """Triton keeps the lines of the Python source, under the function's bare name. So does CuTe's DSL."""
+    if not kernel.code or not kernel.has_code or kernel.name.startswith(("_Z", "kernel_cutlass")):
+        return False
+    return any(line.file.endswith(".py") for line in kernel.code.function.body().source_lines().values())
+
+
+@cache
+def _conventions() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("owners.toml").read_text("utf-8"))

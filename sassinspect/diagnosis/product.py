@@ -1,0 +1,66 @@
+"""Whether tensor cores could have done a sum of products: by its shapes, its code, and its bytes."""
+
+import re
+from collections.abc import Sequence
+
+from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.arithmetic import Products, Work
+from sassinspect.analysis.patterns.reuse import Reuse, reuse_of
+from sassinspect.analysis.profile.traffic import accessed_bytes, measured_traffic
+from sassinspect.analysis.shapes.operators import operators_of
+from sassinspect.analysis.shapes.problems import Call
+from sassinspect.model.instruction import bits_of
+from sassinspect.model.kernel import Kernel, Product
+from sassinspect.model.layer import Family
+
+# Multiplies for each value that is read. A matrix-vector product has one, or two if it is complex.
+_LEAST_FOR_MATRIX, _MORE_THAN_A_FILTER = 2.5, 128
+_WITHOUT_REUSE = re.compile(r"aten::.*(norm|softmax)")
+
+
+def reuse_by_shapes(calls: Sequence[Call]) -> Reuse | None:
+    """Vector, if every call has only one operand to reuse. Larger shapes leave it to the code."""
+    if calls and all(call.problem.is_matrix_vector for call in calls):
+        return Reuse(Product.VECTOR, is_matrix_vector=True)
+    return Reuse(Product.VECTOR) if calls and all(call.problem.is_depthwise for call in calls) else None
+
+
+def weighed_reuse(
+    kernel: Kernel, calls: Sequence[Call], analysis: FunctionAnalysis, work: Work, products: Products
+) -> Reuse:
+    """What the code shows, unless the profile shows better."""
+    if by_shapes := reuse_by_shapes(calls):
+        return by_shapes
+    reuse = reuse_of(analysis, work, products)
+    if reuse.product is not Product.MATRIX and _in_norms(kernel):
+        return Reuse(Product.NONE)
+    if reuse.product is None and calls and all(map(_is_dense_matmul, calls)):
+        return Reuse(Product.MATRIX)
+    if (multiplies := _multiplies(analysis, products)) is None:
+        return reuse
+    # A kernel that can multiply matrices may have been given one column. Only the counter shows that.
+    traffic, values = measured_traffic(kernel), 8 / bits_of(products.number_type)
+    if reuse.product is Product.MATRIX and traffic and traffic.is_limit and traffic.per_second:
+        read = values * traffic.per_second * (kernel.duration_ns or 0) / 1e9
+        return (
+            Reuse(Product.VECTOR, is_matrix_vector=True) if multiplies < _LEAST_FOR_MATRIX * read else reuse
+        )
+    if reuse.product is None and multiplies >= _MORE_THAN_A_FILTER * values * accessed_bytes([analysis]) > 0:
+        return Reuse(Product.MATRIX)
+    return reuse
+
+
+def _is_dense_matmul(call: Call) -> bool:
+    return call.problem.family is Family.MATMUL and min(call.problem.shape or (1,)) > 1
+
+
+def _in_norms(kernel: Kernel) -> bool:
+    operators = map(operators_of, kernel.launches)
+    return bool(kernel.launches) and all(each and _WITHOUT_REUSE.match(each[-1].name) for each in operators)
+
+
+def _multiplies(analysis: FunctionAnalysis, products: Products) -> int | None:
+    if (threads := analysis.counts.threads) is None:
+        return None
+    forms = {at: analysis.graph.instructions[at].form for at in products.positions}
+    return sum(int(threads[at]) * max((form.operations or 2) // 2, 1) for at, form in forms.items())

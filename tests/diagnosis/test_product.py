@@ -1,0 +1,154 @@
+"""What kind of product a kernel does. The names in reuse.cu, and launches.tsv, give the right answers."""
+
+import csv
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from sassinspect.model.launch import Device
+from tests.commands import codes, document, named
+from tests.paths import CORPORA, SHARED, needs_shared
+from tests.profiles import DRAM, HMMA, explained, launch_of, said
+
+BUILDS = ["cubins/reuse.sm_75.cubin", "cubins/reuse.sm_120a.cubin", "amd/reuse.gfx942.hsaco"]
+#: Clang spreads their remainder over the address, where it cannot be followed.
+UNTOLD_ON_AMD = {"matrix_grid_stride", "matrix_long_index"}
+H100 = Device("NVIDIA H100", "sm_90", 132, 3e12)
+NAIVE = [
+    *(
+        "S2R R2, SR_TID.X",
+        "S2R R6, SR_TID.Y",
+        "top: LDG.E R4, [R2.64]",
+        "LDG.E R5, [R6.64]",
+        "FFMA R8, R4, R5, R8",
+    ),
+    *("IADD3 R2, R2, 0x4, RZ", "IADD3 R6, R6, 0x4, RZ", "@P0 BRA {top}", "STG.E [R10.64], R8", "EXIT"),
+]
+
+
+def product(*launches):
+    return next(iter(explained(*launches).natures.values())).product
+
+
+@pytest.mark.parametrize("file", BUILDS)
+def test_each_kernel_is_what_its_name_says(file):
+    kernels = document("explain", CORPORA / file)["kernels"]
+    untold = UNTOLD_ON_AMD if "gfx" in file else ()
+    assert len(kernels) == 22
+    assert {each["name"]: each["product"] for each in kernels} == {
+        each["name"]: None if each["name"] in untold else each["name"].partition("_")[0] for each in kernels
+    }
+
+
+@pytest.mark.parametrize("file", BUILDS)
+def test_only_a_matrix_product_is_sent_to_the_matrix_units(file):
+    for kernel in document("explain", CORPORA / file)["kernels"]:
+        fixes = {finding["fix"] for finding in kernel["findings"]} - {None}
+        if kernel["product"] == "matrix":
+            assert fixes
+            assert "batch-or-quantize" not in fixes
+        elif kernel["product"] == "vector" and "depthwise" not in kernel["name"]:
+            assert fixes == {"batch-or-quantize"}
+        else:
+            assert not any(finding["advice"] for finding in kernel["findings"])
+
+
+def test_a_sum_without_reuse_is_a_reduction():
+    found = document("explain", CORPORA / BUILDS[0])
+    for name in ("none_dot", "none_softmax_backward", "none_norm_backward", "none_gain_gradient"):
+        assert codes(named(found, name)) == {"reduction"}
+
+
+def test_where_the_code_does_not_tell_it_says_so():
+    (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]
+    assert ("no telling" in finding["message"], finding["advice"]) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("operator", "expected"),
+    [
+        ("aten::mm, op_id = 1, sizes = [[64, 512], [512, 512]]", "matrix"),
+        ("aten::mm, op_id = 1, sizes = [[1, 512], [512, 512]]", "vector"),
+        ("aten::mv, op_id = 1, sizes = [[512, 512], [512]]", "vector"),
+        ("aten::convolution, op_id = 1, sizes = [[8, 64, 28, 28], [64, 1, 3, 3], []]", "vector"),
+        ("aten::convolution, op_id = 1, sizes = [[8, 1, 28, 28], [64, 1, 3, 3], []]", "matrix"),
+    ],
+)
+@pytest.mark.parametrize("lines", [NAIVE, [f"top: {HMMA}", "@P0 BRA {top}", "EXIT"]])
+def test_shapes_come_before_the_code(lines, operator, expected):
+    assert product(launch_of(lines, ranges=(operator,))) == expected
+
+
+@pytest.mark.parametrize(("runs", "expected"), [(2e7, "vector"), (2e8, "matrix")])
+def test_a_matrix_kernel_that_is_given_one_column(runs, expected):
+    # 80% of 3 TB/s for 1 ms is 6e8 values, and each run is 32 multiplies.
+    launch = launch_of(NAIVE, runs=int(runs), device=H100, metrics={DRAM: 80.0})
+    assert product(launch) == expected
+    assert "2,400 GB/s, 80% of the memory's peak" in said(explained(launch))["bandwidth-bound"].message
+
+
+@pytest.mark.parametrize(("columns", "is_bound"), [(8, True), (128, False)])
+def test_the_weights_of_a_narrow_multiply_give_the_bandwidth(columns, is_bound):
+    # Four warps share a 64×16 tile of 2,048 bytes, so 5e6 runs in 1 ms are 2.56 TB/s.
+    lines = [f"top: HGMMA.64x{columns}x16.F32.BF16 R24, gdesc[UR4], R24, gsb0", "@P0 BRA {top}", "EXIT"]
+    launch = launch_of(lines, "nvjet_tst", runs=5_000_000, device=H100)
+    finding = said(explained(launch)).get("bandwidth-bound")
+    assert bool(finding and "2,560 GB/s" in finding.message and "Batch" in finding.advice) is is_bound
+    assert "bandwidth-bound" not in said(explained(replace(launch, duration_ns=1e5)))  # from a cache
+
+
+@cache
+def explained_report(folder, report):
+    return document("explain", SHARED / folder / report)
+
+
+def labelled():
+    tables = [SHARED / folder / "launches.tsv" for folder in ("models", "tensorrt") if SHARED.exists()]
+    rows = [(path.parent.name, row) for path in tables for row in csv.DictReader(path.open(), delimiter="\t")]
+    reports = dict.fromkeys((folder, row["report"]) for folder, row in rows)
+    return [
+        pytest.param(*key, [row for _, row in rows if row["report"] == key[1]], id=key[1]) for key in reports
+    ]
+
+
+FIRST_FIXES = {
+    "gpt2": "pad-dimensions",
+    "conv32strict": "allow-tf32",
+    "decode": "batch-or-quantize",
+    "conv16": "channels-last",
+    "lstm_int8": "batch-or-quantize",
+}
+
+
+@needs_shared
+@pytest.mark.parametrize(("folder", "report", "rows"), labelled())
+def test_real_models(folder, report, rows):
+    found, model = explained_report(folder, report), report.partition(".")[0]
+    kernels = {launch: kernel for kernel in found["kernels"] for launch in kernel["launches"]}
+    for row in rows:
+        kernel = kernels[int(row["launch"])]
+        if row["product"] in ("matrix", "vector"):
+            assert kernel["product"] == row["product"], row
+        if row["product"] not in ("matrix", "-"):
+            assert kernel["product"] != "matrix", row
+            assert not any("TF32" in (each["advice"] or "") for each in kernel["findings"]), row
+    fixes = found["overview"]["fixes"]
+    if model in FIRST_FIXES:
+        assert fixes[0]["code"] == FIRST_FIXES[model] == found["overview"]["look_first"][0]["fix"]
+    assert ("tune-kernel" in [fix["code"] for fix in fixes]) == (model == "compile")
+    if model == "gpt2":
+        assert (fixes[0]["launches"], fixes[0]["action"]) == (
+            [48, 60, 61],
+            "50257 is not a multiple of 8: pad it to 50304.",
+        )
+        assert "conflict" not in str(kernels[18]["findings"])
+    if model == "conv32strict":
+        assert ("cudnn.conv" in fixes[0]["action"], "matmul" in fixes[0]["action"]) == (True, False)
+    if model == "conv16cl":
+        assert "channels-last" not in [fix["code"] for fix in fixes]
+        assert "bf16" not in str(kernels[93]["findings"])
+        assert "0x1fc0 spins on a lock" in str(kernels[4]["findings"])
+    if model == "compile":
+        advice = [kernels[launch]["findings"][0]["advice"] for launch in (59, 60, 62)]
+        assert all(map(str.__contains__, advice, ("larger block sizes", "num_stages", "K contiguous")))
