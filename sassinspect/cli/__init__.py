@@ -5,6 +5,8 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -44,35 +46,44 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"sassinspect.cli.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failures_reported():  # --help and --version print from here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
-        """Errors end here, before click would give them the exit status of a negative answer."""
+        with _failures_reported():
+            super().invoke(ctx)
+
+
+@contextmanager
+def _failures_reported() -> Iterator[None]:
+    """Errors end here, before click would give them the exit status of a negative answer."""
+    try:
         try:
-            try:
-                super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except Error as error:
-            _fail(str(error))
-        except MemoryError:
-            _fail("out of memory")
-        except RuntimeError as error:
-            if "can't start new thread" not in str(error):  # which has no type of its own
-                raise
-            _fail("cannot start a thread: out of memory, or at the limit of `ulimit -u`")
-        except KeyboardInterrupt:
-            sys.exit(_INTERRUPTED)
-        except OSError as error:
-            # Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            if isinstance(error, BrokenPipeError):
-                sys.exit(_BROKEN_PIPE)
-            _fail(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+            yield
+        finally:
+            sys.stdout.flush()
+    except Error as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("out of memory")
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):  # which has no type of its own
+            raise
+        _fail("cannot start a thread: out of memory, or at the limit of `ulimit -u`")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        sys.exit(_BROKEN_PIPE)
+    except OSError as error:
+        _fail(f"{error.filename or 'cannot write the output'}: {error.strerror}")
 
 
 def _fail(message: str) -> NoReturn:
     from sassinspect.render.text.terminal import printable
 
-    click.echo(f"sassinspect: {printable(message)}", err=True)
+    with suppress(OSError):
+        click.echo(f"sassinspect: {printable(message)}", err=True)
     sys.exit(FAILED)
 
 
@@ -122,4 +133,35 @@ def main() -> None:
         # Python would die on the spot, and leave its programs running and its temporary files behind.
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(_SIGNALLED + received))
-    cli(prog_name="sassinspect")
+    _stand_in_for_closed_streams()
+    try:
+        cli(prog_name="sassinspect", standalone_mode=False)
+    except Exception as error:  # for which both click and Python would exit with 1
+        with suppress(OSError):
+            if isinstance(error, click.ClickException):
+                error.show()
+            else:
+                sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(FAILED)
+    finally:
+        _drop_what_cannot_be_written()
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Python makes None of a closed stream. Using stdin or stdout then fails, and messages are discarded."""
+    for name, access, mode in (
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    ):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, errors="backslashreplace"))
+
+
+def _drop_what_cannot_be_written() -> None:
+    """Python would try again as it exits, complain, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
