@@ -25,23 +25,25 @@ def load(
     files = [program.file for program in programs]
     if sum(program.kind == "rocprof log" for program in programs) > 1:
         from sassinspect.readers.amd.passes import with_passes_joined
+        from sassinspect.readers.amd.tables import with_tables_joined
 
-        programs = with_passes_joined(programs, request.warnings)
+        programs = with_passes_joined(with_tables_joined(programs), request.warnings)
     binaries: list[Program] = []
     if code:
+        from sassinspect.diagnosis.stale import conflict_in
         from sassinspect.match.join import may_be_launched, with_code
 
         binaries = _read(code, replace(request, wants_kernel=may_be_launched(programs)))
         if not any(program.launches for program in programs):
             request.warnings.append("--code is for a profile that lacks its code, and no input is a profile")
-        programs = [with_code(program, binaries, request) for program in programs]
+        programs = [with_code(program, binaries, request, conflict_in) for program in programs]
     files += (program.file for program in binaries)
     return replace(survey(programs, selection, request.warnings), files=tuple(files))
 
 
 def _read(inputs: Sequence[str | Source], request: Request) -> list[Program]:
-    return [
-        program
-        for each in inputs
-        for program in (read_path(each, request) if isinstance(each, str) else [read_source(each, request)])
-    ]
+    paths = [each for each in inputs if isinstance(each, str)]
+    programs: list[Program] = []
+    for each in inputs:
+        programs += read_path(each, request, paths) if isinstance(each, str) else [read_source(each, request)]
+    return programs

@@ -102,7 +102,7 @@ def check(
             else question.answer(kernel, graphs)
             for question in waiting[kernel]
         )
-    return Checked(survey, outcomes, () if allow_partial else tuple(survey.warnings), tuple(warnings))
+    return Checked(survey, outcomes, () if allow_partial else survey.unread, tuple(warnings))
 
 
 def findings_for(
@@ -211,7 +211,7 @@ def _assign(survey: Survey, rule_sets: Sequence[Rules]) -> tuple[dict[Kernel, li
     unmatched = []
     for rules in rule_sets:
         kernels = _selected(survey, rules)
-        for kernel in kernels:
+        for kernel in _without_agreeing_ptx(kernels):
             applying[kernel].append(rules)
         if not kernels:
             keys = {"kernel": rules.kernel and rules.kernel.pattern, "arch": rules.arch}
@@ -221,6 +221,19 @@ def _assign(survey: Survey, rule_sets: Sequence[Rules]) -> tuple[dict[Kernel, li
         raise NoMatchError(f"{listed((program.file for program in survey.programs), 2)}: {unmatched[0]}")
     warnings = [f"within {survey.selection}, {each}" for each in unmatched]
     return {kernel: sets for kernel, sets in applying.items() if sets}, warnings
+
+
+def _without_agreeing_ptx(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """PTX for a newer GPU is left to its kernel's cubin, if that is checked and they agree about mma."""
+    agreeing = {
+        each: each.code.older_build for each in kernels if each.code and each.code.agrees_with_older_build
+    }
+    checked = {(kernel.name, kernel.arch) for kernel in kernels} if agreeing else set()
+    return [
+        kernel
+        for kernel in kernels
+        if not ((built := agreeing.get(kernel)) and (kernel.name, built.function.arch) in checked)
+    ]
 
 
 def _decoded(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, Mapping[Function, Graph] | ToolError]]:

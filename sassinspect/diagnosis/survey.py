@@ -15,6 +15,7 @@ from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
 from sassinspect.names import display_names
+from sassinspect.readers.io.source import Remark
 
 #: With more kernels than this, a job that must decode takes the top ones unless it is told otherwise.
 MANY_KERNELS = 100
@@ -35,6 +36,11 @@ class Survey:
     def names(self) -> dict[str, str]:
         """The display name of each symbol."""
         return display_names(kernel.name for kernel in self.kernels)
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        """The warnings that may hide a kernel, or evidence on one."""
+        return tuple(warning for warning in self.warnings if not isinstance(warning, Remark))
 
     @cached_property
     def is_profile(self) -> bool:
@@ -119,4 +125,4 @@ def _identity(code: Code | None) -> Hashable:
     if code is None:
         return None
     callees = tuple(callee.code_hash for callee in code.callees) if code.callees else ()
-    return code.function.arch, code.function.code_hash, callees, code.layers
+    return code.function.arch, code.function.code_hash, callees, code.layers, code.ptx_has_mma

@@ -14,14 +14,23 @@ from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
 from sassinspect.names import demangle
+from sassinspect.phrases import counted
 from sassinspect.profilers import profiler
 from sassinspect.readers.io.source import Request
 
 _NAMES_SHOWN = 3
 
 
-def with_code(program: Program, code_programs: Sequence[Program], request: Request) -> Program:
-    """A launch gets code only where one kernel fits its name and its GPU. The others are warned of."""
+def with_code(
+    program: Program,
+    code_programs: Sequence[Program],
+    request: Request,
+    conflict_in: Callable[[Launch, Code], str | None] = lambda *_: None,
+) -> Program:
+    """A launch gets code only where one kernel fits its name, its GPU and what was measured.
+
+    The others are warned of. `conflict_in` says why some code cannot be what a launch ran.
+    """
     by_name: defaultdict[str, list[Code]] = defaultdict(list)
     for other in code_programs:
         for code in dict.fromkeys([*other.codes, *(launch.code for launch in other.launches if launch.code)]):
@@ -34,16 +43,28 @@ def with_code(program: Program, code_programs: Sequence[Program], request: Reque
         found = _choose([code for symbol in _symbols(name, by_name) for code in by_name[symbol]], arch)
         if isinstance(found, Code):
             return found
-        failures[found][spelling(demangle(name)).function or name] = None
+        failures[found][_short(name)] = None
         return None
 
+    found = {
+        launch: fitting
+        for launch in program.launches
+        if launch.kind == "kernel"
+        and not (launch.code and launch.code.function.census)
+        and (fitting := find(launch.name, launch.device.arch))
+    }
+    stale: dict[Code, str] = {}  # one launch that it cannot have run discredits it for all
+    for launch, code in found.items():
+        if code not in stale and (conflict := conflict_in(launch, code)):
+            stale[code] = f"{_short(launch.name)}: {conflict}"
+
     def joined(launch: Launch) -> Launch:
-        if launch.kind != "kernel" or (launch.code and launch.code.function.census):
+        code = found.get(launch)
+        if code is None or code in stale:
             return launch
-        code = find(launch.name, launch.device.arch)
-        if code and launch.device.arch == targets.FAMILY:  # AMD's code runs on no target but its own
+        if launch.device.arch == targets.FAMILY:  # AMD's code runs on no target but its own
             return replace(launch, code=code, device=launch.device._replace(arch=code.function.arch))
-        return replace(launch, code=code or launch.code)
+        return replace(launch, code=code)
 
     launches = tuple(map(joined, program.launches))
     files = ", ".join(other.file for other in code_programs)
@@ -51,7 +72,17 @@ def with_code(program: Program, code_programs: Sequence[Program], request: Reque
         shown = ", ".join(list(names)[:_NAMES_SHOWN])
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         request.warnings.append(f"{program.file}: no code for {shown}{more}: {files} has {reason}")
+    if stale:
+        others = f", like that of {counted(len(stale) - 1, 'other kernel')}" if len(stale) > 1 else ""
+        request.warnings.append(
+            f"{program.file}: the code in {files} cannot be what ran as {next(iter(stale.values()))}. "
+            f"It is left out{others}; give the build that was profiled"
+        )
     return replace(program, launches=launches)
+
+
+def _short(name: str) -> str:
+    return spelling(demangle(name)).function or name
 
 
 def may_be_launched(programs: Sequence[Program]) -> Callable[[str], bool]:

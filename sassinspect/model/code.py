@@ -137,7 +137,7 @@ class Gap(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Function:
-    """One text section, with the subroutines inside it.
+    """One text section, with the subroutines inside it, unless it is a kernel that calls nothing.
 
     A library holds gigabytes of code, so a function keeps only its census and reads its body again on demand.
     """
@@ -177,6 +177,8 @@ class Code:
     unresolved_calls: int = 0
     layers: tuple[Layer, ...] = ()
     known_gaps: frozenset[Gap] = frozenset()  # that its reader saw; `gaps` adds what the census shows
+    ptx_has_mma: bool | None = None  # of a kernel that is PTX, with the functions that it calls
+    older_build: "Code | None" = None  # for PTX: the kernel's newest cubin, which is for an older GPU
 
     @property
     def functions(self) -> tuple[Function, ...]:
@@ -188,6 +190,11 @@ class Code:
         if census and census.matrix():
             return True
         return bool(self.callees) and any(each.census and each.census.matrix() for each in self.callees)
+
+    @property
+    def agrees_with_older_build(self) -> bool:
+        """Whether it is PTX that has mma if and only if its cubin has matrix instructions."""
+        return self.older_build is not None and self.older_build.has_matrix == self.ptx_has_mma
 
     @property
     def gaps(self) -> frozenset[Gap]:

@@ -1,15 +1,18 @@
 """Picks a reader by an input's content."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from importlib import import_module
+from types import ModuleType
 
 from sassinspect.errors import InputError
 from sassinspect.model.program import Program
+from sassinspect.readers import near_misses
 from sassinspect.readers.io.checked import NotOursError
 from sassinspect.readers.io.inputs import open_source, unpacked
 from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.text import prefixes
 
 #: Modules with `recognises(data)` and `read(source, request)`, imported in turn until one recognises.
 _READERS = (
@@ -30,29 +33,19 @@ _READERS = (
 _NSYS = "it is an Nsight Systems report, which holds no code or tensor counters: profile with `ncu` instead"
 #: Files that people bring by mistake, by their first bytes.
 _MISTAKES = {
-    b"version https://git-lfs": "it is a Git LFS pointer, not the file itself: run `git lfs pull`",
     b"NVIDIA Tegra Profiler Report": _NSYS,
     b"NVIDIA Nsight Systems": _NSYS,
-    b"SQLite format 3": "it is a database, as from Nsight Systems or nvprof: profile with `ncu` instead",
     b"digraph": "it is a DOT graph: give it to `sassinspect annotate`",
 }
 
 
-def read_path(path: str, request: Request) -> list[Program]:
-    """A file, "-" for standard input, or every readable file under a folder."""
+def read_path(path: str, request: Request, named: Collection[str] = ()) -> list[Program]:
+    """A file, "-" for standard input, or every input under a folder. `named` are all the user's paths."""
     if not os.path.isdir(path):
         return [read_source(open_source(path), request)]
-    programs = []
-    for file in _files_under(path):
-        try:
-            programs.append(read_source(open_source(file), request))
-        except NotOursError:
-            pass
-        except InputError as error:
-            request.warnings.append(str(error))
-    if not programs:
-        raise InputError(f"{path}: the folder holds no readable report, GPU code or counter log")
-    return _without_compiled_ptx(programs)
+    from sassinspect.readers.folders import read_folder
+
+    return read_folder(path, request, read_source, named)
 
 
 def read_source(source: Source, request: Request) -> Program:
@@ -64,43 +57,29 @@ def read_source(source: Source, request: Request) -> Program:
         for start, cause in _MISTAKES.items():
             if source.data[: len(start)] == start:
                 raise NotOursError(cause)
-        for name in _READERS:
-            reader = import_module(f"sassinspect.readers.{name}")
-            if reader.recognises(source.data):
-                program: Program = reader.read(source, request)
-                return program
+        if refusal := near_misses.container_refusal(source.data):
+            raise refusal
+        source = replace(source, data=prefixes.without_prefix(source.data, _is_known))
+        reader = _reader_of(source.data)
+        refusal = None if reader else near_misses.text_refusal(source.data)
+        if prefix := not refusal and prefixes.unknown_prefix(source.data, _is_known, is_read=bool(reader)):
+            raise InputError(f"its lines have a prefix, such as '{prefix}': take that off")
+        if reader:
+            program: Program = reader.read(source, request)
+            return program
+        if refusal:
+            raise refusal
         if source.name.endswith((".nsys-rep", ".qdrep", ".qdstrm")):
             raise NotOursError(_NSYS)
         raise NotOursError("not a profiler report, GPU binary, TensorRT engine, listing or counter log")
     except InputError as error:
-        kind = NotOursError if isinstance(error, NotOursError) else InputError
-        raise kind(f"{source.name}: {error}") from None
+        raise type(error)(f"{source.name}: {error}") from None
 
 
-def _files_under(folder: str) -> Iterator[str]:
-    """Hidden folders are left out, and a file with several names, as libraries have, comes once."""
-    seen = set()
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = [os.path.join(parent, name) for name in sorted(files)]
-        for path in sorted(paths, key=os.path.islink):
-            if os.path.isfile(path) and (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
-                yield path
+def _reader_of(data: memoryview) -> ModuleType | None:
+    readers = (import_module(f"sassinspect.readers.{name}") for name in _READERS)
+    return next((reader for reader in readers if reader.recognises(data)), None)
 
 
-def _without_compiled_ptx(programs: list[Program]) -> list[Program]:
-    """A compiler's cache keeps each kernel's PTX beside its cubin, which does not make it PTX only."""
-    compiled = {
-        (os.path.dirname(program.file), code.function.name)
-        for program in programs
-        for code in program.codes
-        if code.function.census
-    }
-    return [
-        replace(program, codes=tuple(c for c in program.codes if (folder, c.function.name) not in compiled))
-        if program.kind == "PTX"
-        else program
-        for program in programs
-        for folder in [os.path.dirname(program.file)]
-    ]
+def _is_known(data: memoryview) -> bool:
+    return bool(_reader_of(data) or near_misses.text_refusal(data))

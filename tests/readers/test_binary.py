@@ -160,7 +160,7 @@ def test_other_architectures_are_not_even_decompressed():
 
 
 def test_ptx_is_listed_only_for_kernels_without_machine_code():
-    program, _ = read(fatbin(entry(SMALL, 80), entry(MODULE + b"\0", 90, kind=PTX, flags=LZ4)))
+    program, _ = read(fatbin(entry(SMALL, 80), entry(MODULE + b"\0", 75, kind=PTX, flags=LZ4)))
     assert {code.function.name: code.function.missing for code in program.codes} == {
         "calls_undefined": None,
         "calls_nothing": None,

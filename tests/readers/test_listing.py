@@ -163,8 +163,8 @@ def test_compiler_explorer_has_only_labels():
 def test_a_fragment_keeps_its_offsets():
     (fragment,) = functions(
         plain,
-        "My loop is slow:\n> /*10a30*/ @P1 IMMA.8816.S8.S8 R2, R4.ROW, R5.COL, R2 ;\n"
-        "> /*10a40*/ @P0 BRA 0x10a30 ; <-- here\n> /*10a50*/ EXIT ;",
+        "My loop is slow:\n/*10a30*/ @P1 IMMA.8816.S8.S8 R2, R4.ROW, R5.COL, R2 ;\n"
+        "/*10a40*/ @P0 BRA 0x10a30 ; <-- here\n/*10a50*/ EXIT ;",
     ).values()
     assert fragment.arch is None
     assert (len(fragment.census.matrix()), fragment.census.unguarded_matrix) == (1, 0)

@@ -32,7 +32,7 @@ def graphs(program):
     return {function.name: graph for function, graph in found.items()}
 
 
-@pytest.mark.parametrize("lead", ["", "> "], ids=["in runs", "line by line"])
+@pytest.mark.parametrize("lead", ["", "\t\t"], ids=["in runs", "line by line"])
 def test_one_missing_line_is_a_gap(lead):
     text = kept(WHOLE, "^(?!.*HMMA)").replace("        /*", lead + "/*")
     assert whole(text) == (
@@ -41,7 +41,7 @@ def test_one_missing_line_is_a_gap(lead):
     )
 
 
-@pytest.mark.parametrize("lead", ["", "> "], ids=["in runs", "line by line"])
+@pytest.mark.parametrize("lead", ["", "\t\t"], ids=["in runs", "line by line"])
 @pytest.mark.parametrize("start", ["LDG.E R0,", "CALL.REL 0x0", "IMAD.MOV R0, RZ, RZ", "IMAD R0, RZ, RZ, R1"])
 def test_a_matrix_instruction_is_not_lost_in_the_line_before_it(lead, start):
     text = listing(tile=f"{FFMA}; {start} {HMMA}; {FFMA}").replace("        /*", lead + "/*")

@@ -18,7 +18,8 @@ def no_tensor_hardware(survey: Survey, cases: Sequence[Case]) -> Iterator[Findin
 
 
 def no_matmul(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
-    if survey.is_profile and not survey.selection and all(case.has_no_product for case in cases):
+    is_whole = survey.is_profile and not survey.selection and not survey.unread
+    if is_whole and all(case.has_no_product for case in cases):
         yield Finding(
             "no-matmul-in-capture",
             fact("no-matmul", only_glue=all(is_myelin(case.kernel.name) for case in cases)),

@@ -11,6 +11,9 @@ from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Verdict
 
+#: A percentage that is only bounded, and by this much, is no rounded zero: the profiler's advice gave it.
+_LEAST_IN_ADVICE = 10
+
 
 def code_missing(case: Case) -> Iterator[Finding]:
     kernel = case.kernel
@@ -126,6 +129,10 @@ def _adds_to(rounded: Reading, silent: Sequence[Reading], case: Case) -> bool:
 
 def _rounded(case: Case, reading: Reading) -> Finding:
     above_zero = case.kernel.launches[0].rounded[reading.metric].above_zero
+    if above_zero and ".pct_" in reading.metric and reading.value >= _LEAST_IN_ADVICE:
+        strays = tuple(sorted(reading.also))
+        facts = fact("named-in-advice", metric=reading.metric, forms=strays, has_code=case.kernel.has_code)
+        return _ambiguous(case, facts, None)
     facts = fact(
         "rounded",
         metric=reading.metric,
@@ -137,12 +144,25 @@ def _rounded(case: Case, reading: Reading) -> Finding:
     return Finding("counter-rounded", facts, (fact("keep-digits"),), command=command)
 
 
+def _is_from_page(case: Case) -> bool:
+    """Whether it is from ncu's details or source page, which print only a part of what was collected.
+
+    A report and its raw page name the GPU, and a trace has times without metrics.
+    """
+    launch = case.kernel.launches[0]
+    is_trace = launch.duration_ns is not None and not launch.metrics
+    return case.isa.terms.vendor == "nvidia" and not case.device.name and not is_trace
+
+
 def not_collected(case: Case) -> Finding:
-    facts = fact("not-collected", scalar_counters=case.profiler.scalar_counters(case.kernel.launches[0]))
+    scalar_counters = case.profiler.scalar_counters(case.kernel.launches[0])
+    is_excerpt = _is_from_page(case) and not scalar_counters
+    facts = fact("not-printed") if is_excerpt else fact("not-collected", scalar_counters=scalar_counters)
     if not (metrics := tuple(case.profiler.metrics_for(case.device, ()))):
         return Finding("counter-not-collected", facts, (fact("no-counter"),))
     command = case.profiler.profile_command(case.device)
-    return Finding("counter-not-collected", facts, (fact("collect", metrics=metrics),), command=command)
+    advice = (*[fact("read-report")] * is_excerpt, fact("collect", metrics=metrics))
+    return Finding("counter-not-collected", facts, advice, command=command)
 
 
 def _wrong_counter(case: Case, silent: Sequence[Reading]) -> Finding:

@@ -10,7 +10,7 @@ from sassinspect.model.launch import Device
 from sassinspect.readers.io.checked import DamageError
 from sassinspect.readers.text import delimited, encoding
 
-_V3_TABLE = re.compile(r"(.*?)(?:counter_collection|kernel_trace|kernel_stats)\.csv")
+_V3_TABLE = re.compile(r"(.*?)(?:counter_collection(?:_trace)?|kernel_trace|kernel_stats)\.csv")
 _LARGEST_BYTES = 1 << 20
 
 

@@ -45,12 +45,12 @@ def with_passes_joined(programs: Sequence[Program], warnings: list[str]) -> list
 
 def _joined(tables: Sequence[Program]) -> Program:
     by_id = [{launch.id: launch for launch in table.launches} for table in tables]
-    launches = (_merged([each[launch.id] for each in by_id]) for launch in tables[0].launches)
+    launches = (merged([each[launch.id] for each in by_id]) for launch in tables[0].launches)
     return replace(tables[0], launches=tuple(launches))
 
 
-def _merged(launches: Sequence[Launch]) -> Launch:
-    """Of what several passes measured, the first one's value holds."""
+def merged(launches: Sequence[Launch]) -> Launch:
+    """Of what several tables measured, the first one's value holds."""
     return replace(
         launches[0],
         metrics={name: value for launch in reversed(launches) for name, value in launch.metrics.items()},

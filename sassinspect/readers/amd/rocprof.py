@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, lru_cache
 
 from sassinspect.isa.amd.targets import target_or_family
 from sassinspect.model.launch import Device, Launch
@@ -33,6 +34,9 @@ _FACTS = re.compile(
     r"|counter(?:name|value)"
 )
 _MOST_CALLS = 200_000  # statistics become one launch for each call up to here
+_SPREADSHEET_DIGITS = 15
+_DIGITS = re.compile(r"[0-9]{1,19}")
+_SCIENTIFIC = re.compile(r"\d(?:[.,](?P<decimals>\d+))?[eE]\+?(?P<exponent>\d\d?)")
 
 
 def recognises(data: memoryview) -> bool:
@@ -46,8 +50,16 @@ def _is_header(headings: Sequence[str]) -> bool:
 
 
 def _delimiter(text: str) -> str | None:
-    named = any(word in text for word in ("KernelName", "Kernel_Name", "TotalDurationNs"))
+    lower = text.lower()
+    named = any(word in lower for word in ("kernelname", "kernel_name", "dispatch id", "totaldurationns"))
     return delimited.find_delimiter(text, "name", _is_header) if named else None
+
+
+@lru_cache(maxsize=1 << 12)
+def _counter_named(cell: str) -> str:
+    """A counter's name in its usual case. Empty for one that is of no use."""
+    usual = (name for name in (cell.upper(), *counters.known_counters()) if name.upper() == cell.upper())
+    return next(filter(counters.wanted, usual), "")
 
 
 def read(source: Source, request: Request) -> Program:
@@ -76,6 +88,12 @@ def read(source: Source, request: Request) -> Program:
     if len({launch.id for launch in launches}) < len(launches):  # several processes or tables
         launches = [replace(launch, id=number) for number, launch in enumerate(launches)]
     launches = _without_failed_counters(launches, source, request)
+    if rounded := sum(table.rounded_times for table in tables):
+        request.remark(
+            source,
+            f"its timestamps were rounded, as by a spreadsheet, so the time of {counted(rounded, 'launch')} "
+            "is unknown: give the file that rocprof wrote",
+        )
     leftovers.report(source, request)
     return Program(source.name, "rocprof log", launches=tuple(launches))
 
@@ -102,6 +120,12 @@ def _without_failed_counters(launches: list[Launch], source: Source, request: Re
     ]
 
 
+def _timestamps(row: dict[str, str]) -> tuple[str, str]:
+    return row.get("beginns") or row.get("starttimestamp", ""), row.get("endns") or row.get(
+        "endtimestamp", ""
+    )
+
+
 class _Table:
     """The rows under one header, each cut down to the columns that matter."""
 
@@ -110,11 +134,12 @@ class _Table:
         self._columns = {
             name: index
             for index, cell in enumerate(header)
-            if counters.wanted(name := cell) or _FACTS.fullmatch(name := delimited.heading(cell))
+            if (name := _counter_named(cell)) or _FACTS.fullmatch(name := delimited.heading(cell))
         }
         self._decimal_point = decimal_point
         self._numbers = Numbers()
         self.rows: dict[object, dict[str, str]] = {}
+        self.rounded_times = 0  # launches that lost their time to a spreadsheet
         self._counters: dict[object, list[tuple[str, str]]] = {}
 
     def add(self, cells: list[str]) -> bool:
@@ -128,7 +153,7 @@ class _Table:
         key: object = len(self.rows)
         if "countername" in row:
             key = tuple(row.get(name) for name in ("processid", "agentid", "dispatchid", "kernelname"))
-            values = [(row["countername"], row.get("countervalue", ""))]
+            values = [(_counter_named(row["countername"]), row.get("countervalue", ""))]
         else:
             values = list(row.items())
         self.rows.setdefault(key, row)
@@ -157,9 +182,6 @@ class _Table:
             if (value := self._number(cell)) is not None:
                 # Early releases of rocprofv3 give a row to each instance of a counter.
                 metrics[counter] = metrics.get(counter, 0) + value
-        start = self._number(row.get("beginns") or row.get("starttimestamp", ""))
-        end = self._number(row.get("endns") or row.get("endtimestamp", ""))
-        duration = end - start if start and end and end > start else self._number(row.get("durationns", ""))
         threads = self._volume(row, "workgroupsize") or self._count(row, "wgr")
         grid = self._volume(row, "gridsize") or self._count(row, "grd")  # in threads, not in blocks
         vector = self._count(row, "archvgpr", "vgprcount", "vgpr")
@@ -167,12 +189,36 @@ class _Table:
             self._count(row, "dispatchid", "index") or 0,
             name,
             metrics=metrics,
-            duration_ns=duration or None,
+            duration_ns=self._duration(row),
             blocks=math.ceil(grid / threads) if grid and threads else None,
             threads_per_block=threads,
             registers=vector and vector + (self._count(row, "accumvgpr", "accumvgprcount") or 0),
             process=self._count(row, "processid", "pid"),
         )
+
+    def _duration(self, row: dict[str, str]) -> float | None:
+        """None also where a spreadsheet rounded the timestamps by more than a hundredth of it."""
+        cells = _timestamps(row)
+        start, end = (int(cell) if _DIGITS.fullmatch(cell) else self._number(cell) for cell in cells)
+        step = max(map(self._last_digit, cells))
+        is_rounded = step > 1 and (end or 0) - (start or 0) < 100 * step
+        if start and end and end > start and not is_rounded:
+            return float(end - start)
+        stated = self._number(row.get("durationns", "")) or None
+        self.rounded_times += is_rounded and not stated
+        return stated
+
+    def _last_digit(self, cell: str) -> int:
+        """The nanoseconds that a timestamp's last significant digit stands for."""
+        if scientific := _SCIENTIFIC.fullmatch(cell):
+            return int(10 ** max(int(scientific["exponent"]) - len(scientific["decimals"] or ""), 0))
+        return int(10 ** len(cell[_SPREADSHEET_DIGITS:])) if _DIGITS.fullmatch(cell) and self._was_cut else 1
+
+    @cached_property
+    def _was_cut(self) -> bool:
+        """Whether all timestamps end in zeros where a spreadsheet stops keeping digits."""
+        cells = (cell for row in self.rows.values() for cell in _timestamps(row))
+        return not any(cell[_SPREADSHEET_DIGITS:].strip("0") for cell in cells)
 
     def _volume(self, row: dict[str, str], column: str) -> int | None:
         return self._count(row, column) or math.prod(self._count(row, column + axis) or 0 for axis in "xyz")

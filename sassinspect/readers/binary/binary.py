@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from sassinspect.errors import InputError
 from sassinspect.model.program import Program
 from sassinspect.readers.amd import bundle, code_object
 from sassinspect.readers.binary import archives, fatbin, ptx
@@ -12,7 +13,7 @@ from sassinspect.readers.binary.scan import Search, check_depth, scan
 from sassinspect.readers.elf import cubin, elf
 from sassinspect.readers.elf.cubin_tables import CubinTables
 from sassinspect.readers.io import pages
-from sassinspect.readers.io.checked import DamageError, NotOursError
+from sassinspect.readers.io.checked import DamageError, NoDeviceCodeError
 from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.tensorrt import engine
 
@@ -23,10 +24,6 @@ _COFF_MACHINES = (b"\x64\x86", b"\x64\xaa")
 _BIG_COFF = b"\0\0\xff\xff\x02\0"
 _MACH_O = b"\xcf\xfa\xed\xfe"
 _PTX_START = b".version "
-
-
-class NoDeviceCodeError(NotOursError):
-    """A sound binary without GPU code, which a search of a folder passes over."""
 
 
 def _kind(data: memoryview) -> str | None:
@@ -68,6 +65,14 @@ def read(source: Source, request: Request) -> Program:
         return program
     if problems:
         raise DamageError(problems[0])
+    if any(payload.kind == "lto" for payload in found):
+        raise InputError(
+            f"this {kind} holds only LTO IR, which becomes machine code when it is linked: read the result"
+        )
+    if kind == "engine" and not found:
+        raise InputError(
+            "this TensorRT engine holds no GPU code: its kernels are in the libraries that run it"
+        )
     raise NoDeviceCodeError(_why_empty(kind, found))
 
 
@@ -78,12 +83,8 @@ def _first_few(problems: list[str], shown: int = 5) -> list[str]:
 
 
 def _why_empty(kind: str, found: list[Payload]) -> str:
-    if any(payload.kind == "lto" for payload in found):
-        return f"this {kind} holds only LTO IR, which becomes machine code when it is linked: read the result"
     if found:
         return f"this {kind} holds GPU modules, but there is no kernel in them"
-    if kind == "engine":
-        return "this TensorRT engine holds no GPU code: its kernels are in the libraries that run it"
     return f"this {kind} holds no GPU code: any kernels are in a library that it loads, or made at run time"
 
 

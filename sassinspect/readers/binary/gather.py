@@ -99,11 +99,14 @@ def _linked(results: list[_Read]) -> list[_Read]:
 
 
 def _without_stand_ins(payloads: list[Payload], results: list[_Read]) -> list[Code]:
-    """PTX and unlinked code are listed only for kernels that the file has in no more finished form."""
+    """PTX and unlinked code are listed only where the file has the kernel in no more finished form."""
     built = [
         (payload, result.image) for payload, result in zip(payloads, results, strict=True) if result.image
     ]
-    names = {name for _, image in built for name in image.names}
+    newest = ptx.newest_builds(
+        (code for result in results if result.image for code in result.codes),
+        (code for result in results if not result.image for code in result.codes),
+    )
     linked: set[tuple[str, str | None]] = set()
     if any(payload.unlinked for payload in payloads):
         linked = {
@@ -112,7 +115,7 @@ def _without_stand_ins(payloads: list[Payload], results: list[_Read]) -> list[Co
     codes: list[Code] = []
     for payload, result in zip(payloads, results, strict=True):
         if payload.kind == "ptx":
-            codes += [code for code in result.codes if code.function.name not in names]
+            codes += ptx.unless_compiled(result.codes, newest)
         elif payload.unlinked and linked:
             kernels = (code for code in result.codes if code.function.is_kernel)
             codes += [code for code in kernels if (code.function.name, code.function.arch) not in linked]
@@ -192,7 +195,7 @@ def _read(batch: list[Payload], request: Request, read_old: bool) -> list[_Read]
             cubin = Cubin(payload.load(), payload.origin, reload=payload.load, arch=arch)
             if request.wants(cubin.arch):
                 if sections := list(cubin.tables.names):  # many cubins hold only data
-                    contents += cubin.tables.elf.contents(sections)
+                    contents += cubin.tables.codes(sections)
                     cubins[index] = cubin
                 else:
                     results[index] = _Read(image=cubin.image)

@@ -1,6 +1,8 @@
 """Lists the kernels of a PTX module. They have no machine code until the driver compiles them."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Code, Function, Gap
@@ -11,8 +13,9 @@ _HEAD_BYTES = 1 << 14
 _HEAD = re.compile(rb"(?:\s++|//[^\n]*+|/\*.*?\*/)*+\.version\s+\d+\.\d+", re.DOTALL)
 _TARGET = re.compile(rb"\.target\s+(?:sm|compute)_(\d+[af]?)")
 _COMMENT = re.compile(rb"//[^\n]*")
-_ENTRY = re.compile(rb"\.entry\s+([\w$%]+)")
-_FUNC = re.compile(rb"\.func\s")
+_ROUTINE = re.compile(rb"\.(?:(?P<entry>entry)|func(?:\s*+\([^()]*+\))?)\s++(?P<name>[\w$%]+)")
+_CALL = re.compile(rb"call(?:\.uni)?\s++(?:\([^()]*+\)\s*+,\s*+)?([\w$%]+)")
+_DEEPEST_CALL = 16
 # Looks behind the literal, so that the search runs at the speed of a search for the literal alone.
 _MMA = re.compile(rb"mma(?:(?<=\smma)|(?<=[;{]mma)|(?<=wmma\.mma)|(?<=tcgen05\.mma)|(?<=wgmma\.mma)_async)\.")
 
@@ -35,17 +38,62 @@ def read(source: Source, request: Request) -> Program:
 
 def codes(data: memoryview, arch: Arch | None, origin: str | None) -> list[Code]:
     text = _COMMENT.sub(b"", data)
-    entries = list(_ENTRY.finditer(text))
+    heads = list(_ROUTINE.finditer(text))
+    ends = [*(head.start() for head in heads[1:]), len(text)]
+    bodies = [(head, text[head.end() : end]) for head, end in zip(heads, ends, strict=False)]
+    helpers = _helpers_with_mma([(head["name"], body) for head, body in bodies if not head["entry"]])
     found = {}
-    for entry, end in zip(entries, [*(entry.start() for entry in entries[1:]), len(text)], strict=False):
-        helper = _FUNC.search(text, entry.end(), end)
-        has_mma = _MMA.search(text, entry.end(), helper.start() if helper else end)
-        missing = (
-            f"it is PTX only{', with mma instructions' if has_mma else ''}, compiled when the program runs"
-        )
-        name = entry[1].decode()
-        found[name] = Code(
-            Function(name, arch, None, Body, origin, is_kernel=True, missing=missing),
-            known_gaps=frozenset({Gap.PTX_ONLY}),
-        )
+    for head, body in bodies:
+        if head["entry"]:
+            name, has_mma = head["name"].decode(), _reaches_mma(body, helpers)
+            holds = ", with mma instructions" if has_mma else ""
+            missing = f"it is PTX only{holds}, compiled when the program runs"
+            found[name] = Code(
+                Function(name, arch, None, Body, origin, is_kernel=True, missing=missing),
+                known_gaps=frozenset({Gap.PTX_ONLY}),
+                ptx_has_mma=has_mma,
+            )
     return list(found.values())
+
+
+def _helpers_with_mma(helpers: list[tuple[bytes, bytes]]) -> set[bytes]:
+    names: set[bytes] = set()
+    for _ in range(_DEEPEST_CALL):
+        more = {name for name, body in helpers if name not in names and _reaches_mma(body, names)}
+        if not more:
+            break
+        names |= more
+    return names
+
+
+def _reaches_mma(body: bytes, helpers: set[bytes]) -> bool:
+    """A call through a register may reach any helper."""
+    callees = _CALL.findall(body) if helpers else ()
+    return bool(_MMA.search(body)) or any(name in helpers or name.startswith(b"%") for name in callees)
+
+
+def newest_builds(compiled: Iterable[Code], ptx: Iterable[Code]) -> dict[str, Code]:
+    """For each kernel of `ptx` that was compiled too, its code for the newest GPU."""
+    names = {code.function.name for code in ptx}
+    namesakes = [code for code in compiled if code.function.name in names] if names else []
+    return {code.function.name: code for code in sorted(namesakes, key=_gpu)}
+
+
+def unless_compiled(ptx: Iterable[Code], newest: Mapping[str, Code]) -> Iterator[Code]:
+    """The kernels that some GPU would run as PTX, since it is newer than any of their cubins."""
+    for code in ptx:
+        built = newest.get(code.function.name)
+        if built is None:
+            yield code
+        elif _gpu(code) > _gpu(built):
+            code = replace(code, older_build=built)
+            missing = (
+                f"it is PTX for a newer GPU than its {built.function.arch} cubin, compiled when the program "
+                f"runs; {'like' if code.agrees_with_older_build else 'unlike'} the cubin, it has "
+                f"{'mma instructions' if code.ptx_has_mma else 'no mma instruction'}"
+            )
+            yield replace(code, function=replace(code.function, missing=missing))
+
+
+def _gpu(code: Code) -> Arch:
+    return (code.function.arch or Arch()).gpu

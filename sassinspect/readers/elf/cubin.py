@@ -1,5 +1,6 @@
 """Reads a cubin: its functions with their census, joined into kernels by their calls."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 
@@ -96,7 +97,7 @@ class Cubin:
 
     def _read(self, sections: list[int], counts: Sequence[Census | str] | None = None) -> None:
         tables = self.tables
-        contents = tables.elf.contents(sections)
+        contents = tables.codes(sections)
         if counts is None:
             counts = count(contents, self.arch)
         # This loop runs 100,000 times for a library.
@@ -166,11 +167,13 @@ def _reopen(cubin: _Reopen) -> CubinTables:
 
 def _body(open_tables: Callable[[], CubinTables], section: int) -> Body:
     tables = open_tables()
+    (code,) = tables.codes([section])
+    end = len(code) if len(code) < len(tables.elf.content(section)) else math.inf
     return Body(
-        code=bytes(tables.elf.content(section)),
-        subroutines=tables.subroutines(section),
-        relocations=tables.calls(section),
-        jump_tables=tables.jump_tables(section),
+        code=bytes(code),
+        subroutines={at: name for at, name in tables.subroutines(section).items() if at < end},
+        relocations={at: name for at, name in tables.calls(section).items() if at < end},
+        jump_tables={at: targets for at, targets in tables.jump_tables(section).items() if at < end},
         source_lines=partial(_source_lines, open_tables, section),
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from sassinspect.isa.nvidia.arch import FIRST_WIDE, sm_number
+from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import SourceLine
 from sassinspect.readers.elf import elf
@@ -28,6 +28,7 @@ _STACK, _REGISTERS, _JUMP_TABLES = 0x12, 0x2F, 0x34
 _UNKNOWN_STACK = 0xFFFFFFFF  # of a recursive function
 _WITH_PAYLOAD = 4
 _CALL_OPCODES = (0x143, 0x144)  # bits 0-8 of CALL.ABS and CALL.REL
+_IS_CALL = np.isin(np.arange(0x200), _CALL_OPCODES)
 
 _RECORD = struct.Struct("<BBH")
 _SYMBOL_RECORD = np.dtype(
@@ -60,6 +61,7 @@ class CubinTables:
             raise DamageError("what should be a cubin does not start like one (damaged)")
         self.elf = elf.Elf(data)
         self._source_files = source_files or {}
+        self._calling: set[int] = set()  # sections in which a call was seen
 
     @cached_property
     def arch(self) -> Arch:
@@ -176,6 +178,38 @@ class CubinTables:
             if is_call:
                 calls[offset] = self.names.get(home) or self.elf.symbol_name(symbol)
         return calls
+
+    @cached_property
+    def _first_subroutines(self) -> dict[int, int]:
+        """The offset of the first function symbol inside each section that has one, from sm_70 on."""
+        if (sm_number(plain_arch(self.elf.header)) or 0) < FIRST_WIDE:
+            return {}
+        inner = np.flatnonzero(self._is_function & (self.elf.symbols["value"] > 0))
+        places = zip(
+            self.elf.symbol_sections[inner].tolist(), self.elf.symbols["value"][inner].tolist(), strict=True
+        )
+        return dict(sorted(places, reverse=True))
+
+    def codes(self, sections: list[int]) -> list[memoryview]:
+        """Each section's code. A kernel that calls nothing ends at its first subroutine.
+
+        The compiler copies a function into the section of every kernel that takes its address.
+        """
+        codes = self.elf.contents(sections)
+        if starts := self._first_subroutines:
+            for index, section in enumerate(sections):
+                if section in starts and self._calls_nothing(section, codes[index]):
+                    codes[index] = codes[index][: starts[section]]
+        return codes
+
+    def _calls_nothing(self, section: int, code: memoryview) -> bool:
+        """Whether it is a kernel without a call before its first subroutine."""
+        end = self._first_subroutines[section]
+        if section in self._calling or end >= len(code) or end % WORD_BYTES or not self.is_kernel[section]:
+            return False
+        if _IS_CALL[np.ndarray(end // WORD_BYTES, "<u2", code, 0, WORD_BYTES) & 0x1FF].any():
+            self._calling.add(section)
+        return section not in self._calling
 
     def _symbols_in(self, section: int) -> dict[int, int]:
         """The value of each function symbol in a section, by its index."""

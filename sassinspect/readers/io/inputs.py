@@ -1,5 +1,6 @@
 """Gets at an input's bytes: a file, a pipe or standard input, compressed or not."""
 
+import errno
 import io
 import mmap
 import os
@@ -39,9 +40,18 @@ def open_source(path: str) -> Source:
                 return Source(name, memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
             return Source(name, spooled(_chunks(file), _IN_MEMORY_BYTES))
     except OSError as error:
-        raise InputError(f"{name}: {(error.strerror or 'cannot be read').lower()}") from None
+        raise InputError(f"{name}: {cause_of(error)}") from None
     except DamageError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def cause_of(error: OSError) -> str:
+    """Why a file cannot be opened or read, as a clause."""
+    if error.errno == errno.EBADF:
+        return "it is closed"
+    if error.errno == errno.ENOENT and error.filename and os.path.islink(error.filename):
+        return f"it is a link to {os.readlink(error.filename)}, which is not there"
+    return (error.strerror or "cannot be read").lower()
 
 
 def unpacked(source: Source, request: Request) -> Source:

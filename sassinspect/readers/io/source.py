@@ -14,6 +14,12 @@ class Source:
     data: memoryview
 
 
+class Remark(str):
+    """A warning that hides no kernel, code or counter. Any other keeps `check` from passing."""
+
+    __slots__ = ()
+
+
 def _no_progress(what: str, done: int, total: int) -> None:
     pass
 
@@ -33,3 +39,6 @@ class Request:
 
     def warn(self, source: Source, message: str) -> None:
         self.warnings.append(f"{source.name}: {message}")
+
+    def remark(self, source: Source, message: str) -> None:
+        self.warnings.append(Remark(f"{source.name}: {message}"))

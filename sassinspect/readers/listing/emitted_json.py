@@ -17,6 +17,7 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import subroutines
 from sassinspect.readers.listing.body import offset_after
 from sassinspect.readers.listing.tally import Listed, Tally, callee_of, link_all
+from sassinspect.readers.listing.uncalled import without_uncalled
 from sassinspect.readers.text import encoding
 
 _START = re.compile(r'^[ \t]*+\[\s*\{\s*"[\w.-]+"\s*:', re.MULTILINE)
@@ -47,7 +48,7 @@ def read(source: Source, request: Request) -> Program:
     if unplaced:
         message = f"the JSON does not show where the subroutines of {in_words(unplaced, 3)} start"
         request.warn(source, f"{message}; their calls are not followed")
-    return Program(source.name, "listing", tuple(link_all(listed)))
+    return Program(source.name, "listing", tuple(link_all(list(map(without_uncalled, listed)))))
 
 
 def _function(record: dict[str, Any], arch: Arch, unplaced: list[str]) -> Listed:

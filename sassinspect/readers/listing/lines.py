@@ -11,8 +11,6 @@ from sassinspect.model.instruction import Control, Flow
 
 _LEAD = re.compile(
     r"""
-    (?:>\s*)*                                     # quoted in a mail or on a forum
-    (?:\d+[:-]?\s+(?=/\*))?                       # numbered by grep or an editor
     (?P<control>\[B[-\d]+:[-:\w]+\]\s* | [-\w]{2}(?::[-\w]){3}:\w+\s+)?   # CuAssembler; Triton and maxas
     (?:/\*\s*(?P<offset>[0-9a-fA-F]{4,16})\s*\*/
       | (?:=>\s*)?0x[0-9a-f]+\s+<[^<>+]*\+(?P<decimal>\d{1,10})>:)?       # cuda-gdb
@@ -91,7 +89,7 @@ def without_comments(line: str) -> str:
     """What is left of a line that is no `statement`. CUDA.jl starts its comments with a semicolon."""
     if line.startswith((";", "#")):
         return ""
-    return _COMMENT.sub(" ", line).strip().lstrip("> ")
+    return _COMMENT.sub(" ", line).strip()
 
 
 def words(line: str) -> list[str]:

@@ -40,4 +40,11 @@ def read(source: Source, request: Request) -> Program:
     for fault, names in scan.partial.items():
         others = f", like that of {counted(len(names) - 1, 'other function')}" if names[1:] else ""
         request.warn(source, f"the listing of {names[0]} {fault}{others}")
+    built = [arch.gpu for arch in (*scan.skipped, *(code.function.arch for code in scan.codes)) if arch]
+    newest = max(filter(request.wants, scan.ptx_targets), default=None)
+    if newest and built and newest.gpu > max(built):
+        request.warn(
+            source,
+            f"its binary also has PTX for {newest}, which is newer than this code: give the binary itself",
+        )
     return Program(source.name, "listing", tuple(scan.codes), skipped=tuple(scan.skipped))

@@ -14,14 +14,17 @@ from sassinspect.readers.listing import lines, runs
 from sassinspect.readers.listing.body import read_body
 from sassinspect.readers.listing.gaps import Offsets, branches_past_end
 from sassinspect.readers.listing.tally import UNREADABLE, Listed, Tally, link_all
+from sassinspect.readers.listing.uncalled import without_uncalled
 from sassinspect.readers.text import encoding
 from sassinspect.readers.text.leftovers import Leftovers
 
 _RELEASE_BYTES = 1 << 23
+_MOST_UNREAD = 0.1  # lines for each instruction
 _LINE = re.compile(rb"([^\n]{0,%d})\n?" % (MAX_LINE_CHARACTERS + 1))
 _FUNCTION = re.compile(r"Function ?: ?(\S.*)")
 _TEXT_SECTION = re.compile(r"\.section\s+\.text\.([^,\s]+)")
 _FATBIN = re.compile(r"Fatbin (\w+) code:")
+_PTX_TARGET = re.compile(r"arch = (sm_\d{2,3}[af]?)")
 _RESOURCES_OF = re.compile(r"Function (\S+):")
 _RESOURCE = re.compile(r"\b(REG|STACK|SHARED):(\d{1,9})")
 _REGISTERS = re.compile(r"SHI_REGISTERS=(\d{1,3})")
@@ -49,6 +52,8 @@ class _Open:
     is_kernel: bool | None = None
     instructions: int = 0
     last: str = ""  # the latest instruction
+    unread: int = 0  # lines that were not understood, from its first instruction on
+    unread_between: int = 0  # those of them that an instruction follows
 
 
 class Scan:
@@ -60,6 +65,7 @@ class Scan:
         self.leftovers = Leftovers()
         self.partial: dict[str, list[str]] = {}  # the names of functions, by what is wrong with them
         self.saw_ptx = False
+        self.ptx_targets: set[Arch] = set()
         self._data = data
         self._request = request
         self._position = 0
@@ -122,6 +128,8 @@ class Scan:
                 self._unreadable()
             elif not self._structure(code) and not self._foreign and self._begun:
                 self.leftovers.add(self._line)
+                if self._open and self._open.instructions:
+                    self._open.unread += 1
         elif "EIATTR_" in line:
             self._in_register_record = line.endswith("EIATTR_REGCOUNT")
         if self._open and "/* 0x" in line:
@@ -134,6 +142,7 @@ class Scan:
         if function is None or (restarts and function.instructions > 1):
             function = self._begin_function(None, declared=False)
         self._begun, self._foreign = True, False
+        function.unread_between = function.unread
         return function
 
     def _unreadable(self) -> None:
@@ -153,6 +162,8 @@ class Scan:
         elif code.startswith("code for ") and (arch := lines.architecture(code)):
             self._begin_cubin(arch)
         elif self._foreign:
+            if match := _PTX_TARGET.fullmatch(code):
+                self.ptx_targets.add(Arch(match[1]))
             return False
         elif code.startswith("........"):
             self._end_function(closed=True)
@@ -259,7 +270,7 @@ class Scan:
             if not function.instructions:
                 part = replace(part, census=None, code_hash=None, missing="the listing has only its name")
             listed = listed._replace(function=part, complete=False)
-        self._listed.append(listed)
+        self._listed.append(without_uncalled(listed) if function.declared else listed)
 
     def _begin_cubin(self, arch: Arch | None) -> None:
         self._end_function()
@@ -272,12 +283,22 @@ class Scan:
         self._listed, self._symbols, self._resources = [], [], {}
 
 
+def _is_largely_unread(function: _Open) -> bool:
+    """What follows the last instruction may be prose, and counts only if it outweighs unfinished code."""
+    if function.unread_between > _MOST_UNREAD * function.instructions:
+        return True
+    return function.unread > function.instructions and not lines.can_end_function(function.last)
+
+
 def _fault(function: _Open, listed: Listed, interrupted: bool, closed: bool) -> str | None:
     """How the listing falls short of the function. A fragment claims neither its start nor its end."""
     if not function.instructions:
         return "has no instructions"
     if function.offsets.has_gap:
         return "has gaps in its offsets"
+    # Offsets without a gap show that the lines in between hide no instruction.
+    if function.offsets.first is None and _is_largely_unread(function):
+        return "has many lines that were not understood"
     if not function.declared:
         return None
     if function.offsets.starts_late:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -21,12 +21,13 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import lines, source_rows
 from sassinspect.readers.listing.gaps import branches_past_end
 from sassinspect.readers.listing.tally import UNREADABLE, Listed, Tally, callee_of, link_all
+from sassinspect.readers.listing.uncalled import without_uncalled
 from sassinspect.readers.text import encoding
 from sassinspect.readers.text.delimited import heading
 from sassinspect.readers.text.leftovers import Leftovers
 from sassinspect.readers.text.numbers import Numbers
 
-_ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
+_ADDRESS = re.compile(r"(?:0x)?(?:[0-9a-fA-F]{4,16}|[0-9a-fA-F]{8} [0-9a-fA-F]{8})")
 _ABSOLUTE = re.compile(r"(?:`\([^)`]*\) )?0x([0-9a-f]+)$")
 _TITLES = ("filepath", "filename", "kernelname", "functionname")
 _COUNTS = {
@@ -34,6 +35,7 @@ _COUNTS = {
     "instexecuted": "executed",
     "predicated-onthreadinstructionsexecuted": "threads",
     "threadinstexecutedtrue": "threads",
+    "avg.predicated-onthreadsexecuted": "lanes",
     "#samples": "samples",
     "warpstallsampling(allsamples)": "samples",
     "warpstallsampling(allcycles)": "samples",
@@ -53,6 +55,8 @@ _STALLS = {
     "sleep": "sleeping",
     "tex": "tex_throttle",
 }
+_LANES = 32
+_UNLISTED = "(unlisted)"  # stands for a callee that the page has no table for
 _STALL = re.compile(r"stall_([a-z_]+)")
 
 
@@ -61,6 +65,7 @@ class _Columns(NamedTuple):
     text: int
     counts: dict[str, int]  # by the field of InstructionCounts, or by stall reason
     has_source: bool  # `--print-source cuda,sass` puts a line's number and text first
+    is_gui: bool  # the GUI numbers its rows, names a function in a row of its own, and leaves zeros blank
 
 
 class _Row(NamedTuple):
@@ -85,12 +90,12 @@ def recognises(data: memoryview) -> bool:
 
 def read(source: Source, request: Request) -> Program:
     leftovers, numbers = Leftovers(), Numbers()
-    tables = [table for table in _tables(source.data, leftovers, numbers) if table.rows]
+    tables = [table for table in _tables(source_rows.rows(source, request), leftovers, numbers) if table.rows]
     if not tables:
         raise InputError("the source page has no SASS; print it with `--page source --print-source sass`")
     leftovers.report(source, request)
     entries = {min(table.rows): table.name for table in tables}
-    listed = {table: _function(table, entries) for table in tables}
+    listed = {table: _function(table, entries, numbers) for table in tables}
     for name in dict.fromkeys(table.name for table in tables if not listed[table].complete):
         request.warn(source, f"the page lacks some instructions of {name}")
     launches: list[Launch] = []
@@ -101,12 +106,12 @@ def read(source: Source, request: Request) -> Program:
     return Program(source.name, "source page", launches=tuple(launches))
 
 
-def _tables(data: memoryview, leftovers: Leftovers, numbers: Numbers) -> list[_Table]:
+def _tables(rows: Iterable[tuple[int, list[str]]], leftovers: Leftovers, numbers: Numbers) -> list[_Table]:
     tables: list[_Table] = []
     columns: _Columns | None = None
     file = ""
     place: SourceLine | None = None
-    for number, cells in source_rows.rows(data):
+    for number, cells in rows:
         title = heading(cells[0])
         if not title.startswith("0x") and len(filled := [cell for cell in cells if cell]) <= 2:
             # A spreadsheet moves the two cells of a title row with their columns.
@@ -128,16 +133,19 @@ def _tables(data: memoryview, leftovers: Leftovers, numbers: Numbers) -> list[_T
                 tables[-1].counts = tuple(columns.counts)
         elif columns is None or title.startswith(("==", "```")):
             continue
+        elif (columns.has_source or file) and len(cells) > 1 and title.isdecimal() and len(title) < 10:
+            place = SourceLine(file, int(title), None if cells[1].startswith("<Unable") else cells[1])
         elif len(cells) > max(columns.address, columns.text) and _ADDRESS.fullmatch(cells[columns.address]):
             row = _row(cells, columns, tables[-1].counts, place)
-            tables[-1].rows[int(cells[columns.address], 16)] = row
+            tables[-1].rows[int(cells[columns.address].replace(" ", ""), 16)] = row
             for cell in row.cells:
                 numbers.observe(cell)
             if row.text == UNREADABLE:
                 leftovers.add(number)
-        elif columns.has_source and len(cells) > 1 and title.isdecimal() and len(title) < 10:
-            place = SourceLine(file, int(title), None if cells[1].startswith("<Unable") else cells[1])
-        elif not (columns.has_source and "..." in cells[:4]):
+        elif columns.is_gui and (name := _heading_in(cells, columns)):
+            if not lines.label(name):
+                tables.append(_Table(name, number, tuple(columns.counts)))
+        elif not ((columns.has_source or file) and "..." in cells[:4]):
             leftovers.add(number)
             if tables and lines.suspect(" ".join(cells)):
                 tables[-1].unreadable += 1
@@ -153,17 +161,25 @@ def _columns(cells: list[str]) -> _Columns:
             counts[_STALLS.get(stall[1], stall[1])] = index
         elif headings[index] in _COUNTS:
             counts[_COUNTS[headings[index]]] = index
-    return _Columns(headings.index("address"), sources[-1], counts, len(sources) > 1)
+    return _Columns(headings.index("address"), sources[-1], counts, len(sources) > 1, "#" in headings)
+
+
+def _heading_in(cells: list[str], columns: _Columns) -> str | None:
+    """The function's name or the label in a row that has nothing else."""
+    text = cells[columns.text] if len(cells) > columns.text else ""
+    return text if text and sum(map(bool, cells)) == 1 and not lines.suspect(text) else None
 
 
 def _row(cells: list[str], columns: _Columns, counts: Sequence[str], place: SourceLine | None) -> _Row:
     parts = split(cells[columns.text])
     indices = [columns.counts.get(name, len(cells)) for name in counts]
     values = tuple([cells[index] if index < len(cells) else "" for index in indices])
+    if columns.is_gui and parts and "MMA" not in parts.opcode and max(indices, default=0) < len(cells):
+        values = tuple(value or "0" for value in values)
     return _Row(parts.text if parts else UNREADABLE, values, place)
 
 
-def _function(table: _Table, entries: dict[int, str]) -> Listed:
+def _function(table: _Table, entries: dict[int, str], numbers: Numbers) -> Listed:
     addresses = sorted(table.rows)
     base, last = addresses[0], addresses[-1]
     texts = [(at - base, _rebased(table.rows[at].text, base, last, entries)) for at in addresses]
@@ -179,7 +195,17 @@ def _function(table: _Table, entries: dict[int, str]) -> Listed:
     )
     has_gaps = table.unreadable or any(after - before > 16 for before, after in pairwise(addresses))
     complete = not has_gaps and lines.can_end_function(texts[-1][1]) and not branches_past_end(body())
-    return tally.listed(table.name, None, body)._replace(complete=complete)
+    listed = tally.listed(table.name, None, body)
+    unlisted = 0
+    for address, (_, text) in zip(addresses, texts, strict=True):
+        counts = (
+            dict(zip(table.counts, table.rows[address].cells, strict=True)) if "CALL.ABS" in text else None
+        )
+        # Such a call is often to assert, but the page of a graph leaves out callees of any kind.
+        if counts is not None and branch_in(text).offset and numbers.value(counts.get("executed", "")) != 0:
+            unlisted += 1
+    calls = [*sorted(listed.calls, key=bool)[unlisted:], *[_UNLISTED] * unlisted]
+    return without_uncalled(listed._replace(calls=calls, complete=complete))
 
 
 def _rebased(text: str, base: int, last: int, entries: dict[int, str]) -> str:
@@ -219,18 +245,24 @@ def _launches(listed: dict[_Table, Listed]) -> Iterator[tuple[Code, list[_Table]
 
 
 def _detail(tables: dict[Function, _Table], numbers: Numbers) -> Detail:
-    return Detail({function: _counts(table, numbers) for function, table in tables.items() if table.counts})
+    return Detail({each: _counts(each, table, numbers) for each, table in tables.items() if table.counts})
 
 
-def _counts(table: _Table, numbers: Numbers) -> InstructionCounts:
+def _counts(function: Function, table: _Table, numbers: Numbers) -> InstructionCounts:
     import numpy as np
 
     rows = [table.rows[address].cells for address in sorted(table.rows)]
-    arrays = {}
+    rows = rows[: function.census.instructions if function.census else None]
+    arrays, lanes = {}, None
     for name, cells in zip(table.counts, zip(*rows, strict=True), strict=True):
         values = {cell: numbers.value(cell) for cell in set(cells)}
         # One cell that is no count, such as a percentage, spoils the column: absent is not zero.
-        if all(value is not None and value % 1 == 0 and 0 <= value < 2**62 for value in values.values()):
+        if name == "lanes":
+            is_sound = all(value is not None and 0 <= value <= _LANES for value in values.values())
+            lanes = np.array([values[cell] for cell in cells]) if is_sound else None
+        elif all(value is not None and value % 1 == 0 and 0 <= value < 2**62 for value in values.values()):
             arrays[name] = np.array([values[cell] for cell in cells], np.int64)
     executed, threads, samples = (arrays.pop(name, None) for name in ("executed", "threads", "samples"))
+    if threads is None and executed is not None and lanes is not None:
+        threads = np.rint(executed.clip(max=2**57) * lanes).astype(np.int64)
     return InstructionCounts(executed, threads, samples, arrays)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64
 
-from sassinspect.isa.nvidia.branches import Target, branch_in
+from sassinspect.isa.nvidia.branches import CALLS, Target, branch_in
 from sassinspect.isa.nvidia.forms import UNKNOWN, form_of
 from sassinspect.isa.nvidia.text import split
 from sassinspect.model.arch import Arch
@@ -41,6 +41,7 @@ class Listed(NamedTuple):
     calls: Sequence[str | None]
     callable: bool  # an unknown call could reach it
     complete: bool = True  # False if the listing lacks some of its instructions
+    returns_after_exit: bool = False  # it has a return, and no call before its first EXIT without a guard
 
 
 class Tally:
@@ -83,6 +84,7 @@ class Tally:
         calls: list[str | None] = []
         unguarded_matrix = 0
         returns_out = False
+        exits_first: bool | None = None  # the keys are in the order of their first lines
         for key, count in self._keys.items():
             meaning = _meaning(key)
             form = meaning.form
@@ -92,6 +94,10 @@ class Tally:
             elif meaning.calls_out and meaning.callee not in labels:
                 calls += [_UNNAMED if meaning.relocated else meaning.callee] * count
             returns_out |= meaning.returns_out
+            if exits_first is None and (
+                form.opcode in CALLS or (form.opcode == "EXIT" and not meaning.guarded)
+            ):
+                exits_first = form.opcode == "EXIT"
         opcodes = {form.opcode for form in counts}
         # Where the text does not say which functions are kernels, the way in which they end does.
         callable_ = not is_kernel and (returns_out or "EXIT" not in opcodes or is_kernel is False)
@@ -110,7 +116,7 @@ class Tally:
             resources.get("SHARED"),
             lists_words=self._has_words,
         )
-        return Listed(function, calls, callable_)
+        return Listed(function, calls, callable_, returns_after_exit=bool(exits_first) and "RET" in opcodes)
 
 
 def link_all(listed: Sequence[Listed], undefined: Iterable[str] = ()) -> list[Code]:

@@ -57,8 +57,12 @@ def kernel_lines(
 def summary(checked: Checked) -> str:
     tally = checked.tally()
     scope = counted(tally.total(), "kernel")
-    if others := len(checked.survey.kernels) - tally.total():
+    unchecked = [kernel for kernel in checked.survey.kernels if kernel not in checked.outcomes]
+    ptx = sum(bool(kernel.code and kernel.code.agrees_with_older_build) for kernel in unchecked)
+    if others := len(unchecked) - ptx:
         scope += f" ({others:,} more {'has' if others == 1 else 'have'} no rule)"
+    if ptx:
+        scope += f" (not {ptx:,} as PTX for a newer GPU, which agrees with its cubin about mma)"
     if checked.status is Status.PASSED:
         rules = listed((each.rule for outcomes in checked.outcomes.values() for each in outcomes), 4)
         return f"Passed: {scope}; {rules}."

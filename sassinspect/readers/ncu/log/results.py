@@ -11,8 +11,11 @@ from sassinspect.model.launch import Detail, Device, Kind, Launch, Rounded
 from sassinspect.model.program import Program
 from sassinspect.profilers.ncu.counters import green_context_size, is_used
 from sassinspect.readers.io.source import Request, Source
-from sassinspect.readers.ncu.log import opcode_lists
+from sassinspect.readers.ncu.log import advice, opcode_lists
+from sassinspect.readers.ncu.log.devices import architecture_named
 from sassinspect.readers.ncu.log.labels import metric_name
+from sassinspect.readers.ncu.notices import why_empty
+from sassinspect.readers.text.encoding import head
 from sassinspect.readers.text.leftovers import Leftovers
 from sassinspect.readers.text.numbers import Numbers
 
@@ -37,6 +40,7 @@ _TIME = re.compile(r"([nuµμm]?)s(?:econds?)?")
 _SCALED = re.compile(r"([KMGTP])(?:byte|hz|Hz|cycle|inst|sector)s?")
 _ROUNDED_ZERO = re.compile(r"0[.,]00+")
 _MOST_DECIMALS = 6
+_LARGEST = 1e30  # far above any counter, and small enough to multiply
 _WHOLE = (".sum", ".min", ".max")
 _CAPABILITY = re.compile(r"(\d{1,2})(?:[.,](\d)0*)?")
 _KINDS: dict[str, Kind] = {"range": "range", "graph": "graph"}
@@ -55,6 +59,7 @@ class Result:
     ranges: list[str] = field(default_factory=list)
     cells: dict[str, tuple[str, str]] = field(default_factory=dict)  # unit and value, by metric
     opcode_lists: dict[str, str] = field(default_factory=dict)
+    shares: list[advice.Share] = field(default_factory=list)
 
 
 class Log:
@@ -70,10 +75,12 @@ class Log:
 
     def add(self, result: Result, label: str, unit: str, value: str, table: str = "") -> None:
         name = metric_name(label, table, result.arch)
-        if label in opcode_lists.METRICS and "(" in value:
-            result.opcode_lists[label] = value
+        if name and name in opcode_lists.METRICS and "(" in value:
+            result.opcode_lists[name] = value
         if name not in _DEVICE_NAMES:
-            value = value.partition(" (")[0]  # the instances, or their number, follow in brackets
+            value = value.partition(" (")[0].partition(" {")[
+                0
+            ]  # the instances, or their number, follow in brackets
         self._numbers.observe(value)
         if name and (name in _ALWAYS or is_used(name)):
             result.cells[name] = (unit, value)
@@ -87,9 +94,12 @@ class Log:
         self.is_summary = True
         self.add(result, label, unit, maximum if _ROUNDED_ZERO.fullmatch(average) else average, table)
 
+    def add_advice(self, result: Result, paragraph: str) -> None:
+        result.shares += advice.shares_in(paragraph, result.arch)
+
     def program(self, source: Source, request: Request) -> Program:
         if not self.results:
-            raise InputError("the counter log has a header but no results")
+            raise InputError(why_empty(head(source.data)) or "the counter log has a header but no results")
         ids = [result.id for result in self.results if result.id is not None]
         if len(set(ids)) < len(self.results):  # a text page, or several logs in one file
             ids = list(range(len(self.results)))
@@ -118,9 +128,11 @@ class Log:
             return round(metrics[name]) if name in metrics else None
 
         major, minor = (whole(f"device__attribute_compute_capability_{part}") for part in ("major", "minor"))
+        product = next((result.cells[name][1] for name in _DEVICE_NAMES if name in result.cells), "")
+        stated = result.arch or (Arch(f"sm_{major}{minor}") if major and minor is not None else None)
         device = Device(
-            next((result.cells[name][1] for name in _DEVICE_NAMES if name in result.cells), "") or None,
-            result.arch or (Arch(f"sm_{major}{minor}") if major and minor is not None else None),
+            product or None,
+            stated or architecture_named(product),
             green_context_size(metrics)
             or whole("device__attribute_multiprocessor_count")
             or whole("launch__sm_count"),
@@ -142,7 +154,8 @@ class Log:
         )
 
     def _metrics(self, result: Result) -> tuple[dict[str, float], dict[str, Rounded]]:
-        metrics, rounded = {}, {}
+        metrics: dict[str, float] = {}
+        rounded: dict[str, Rounded] = {}
         for name, (unit, cell) in result.cells.items():
             value = self._numbers.value(cell)
             if value is None:
@@ -153,8 +166,14 @@ class Log:
                 decimals = min(len(cell) - len("0."), _MOST_DECIMALS)
                 above_zero = name in self._true_zeros and not (self.is_summary or self.was_saved_again)
                 rounded[name] = Rounded(0.5 * 10.0**-decimals * _scale(unit), above_zero)
-            elif math.isfinite(scaled := value * _scale(unit)):
+            elif abs(scaled := value * _scale(unit)) < _LARGEST:
                 metrics[name] = scaled
+        for name, percent, is_exact in result.shares:
+            if name not in result.cells and percent:
+                if is_exact:
+                    metrics[name] = percent
+                else:
+                    rounded[name] = Rounded(percent, above_zero=True)
         return metrics, rounded
 
 

@@ -1,13 +1,14 @@
 """Reads Nsight Compute's details and raw pages as it prints them on a terminal."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
 from sassinspect.model.program import Program
 from sassinspect.readers.io.source import Request, Source
-from sassinspect.readers.ncu.log import labels
+from sassinspect.readers.ncu.log import advice, labels
 from sassinspect.readers.ncu.log.results import Log, Result, architecture
+from sassinspect.readers.ncu.notices import passed_on
 from sassinspect.readers.text import encoding
 
 _DIMENSIONS = r"\(\d+, ?\d+, ?\d+\)"
@@ -25,9 +26,11 @@ _METRIC = re.compile(
 )
 _TABLE_HEADER = re.compile(r"^[ \t]*+Metric Name\s+Metric Unit\s+(?:Metric Value|Minimum)", re.MULTILINE)
 _PUSHED_RANGE = re.compile(r"<\d+,(.*)>")
-_OLD_NAME_WIDTH = 70
-_CUT_NAME = re.compile(rf"[\w.]{{{_OLD_NAME_WIDTH}}} ")
-_NAME_END = re.compile(r"[\w.]+")
+_GPU = re.compile(r"Device \d+(?:, CC \d+\.\d)?")
+_OLD_NAME_WIDTH, _WIDEST_ROW = 70, 400
+_NAME_END = re.compile(r"[\w.]+\)?|\)|[\w ]*\([\w.]+\)")
+_ADVICE = re.compile(r"(?:INF|OPT|WRN|OK) {2,}")
+_OPEN_LIST = re.compile(r"\d \([A-Z][\w.]*:")
 _NO_VALUE = re.compile(r"n/a|no data|nan|inf|\(!\)")
 
 
@@ -44,8 +47,12 @@ def read(source: Source, request: Request) -> Program:
     process: int | None = None
     table = ""
     is_summary = False
+    gpu = ""
     for number, line in _unwrapped(_whole_rows(source, request)):
-        if match := _result_line(line):
+        if _GPU.fullmatch(line):
+            gpu = line
+            result = Result("")  # for the GPU's attributes, which belong to no kernel
+        elif match := _result_line(_on_gpu(line, gpu)):
             result = Result(
                 match["name"],
                 process=process,
@@ -68,6 +75,8 @@ def read(source: Source, request: Request) -> Program:
             is_summary = "Minimum" in line
         elif result and (match := _PUSHED_RANGE.fullmatch(line)):
             result.ranges.append(match[1])
+        elif result and advice.MARK in line:
+            log.add_advice(result, line)
         elif result and (match := _METRIC.fullmatch(line)):
             understood = _add_metric(log, result, match, table, is_summary)
             if not understood:
@@ -79,7 +88,7 @@ def _whole_rows(source: Source, request: Request) -> Iterator[str]:
     """Values end where their table's ruler does. A last row that does not was cut, and 0.03 may read 0."""
     is_ended = bytes(source.data[-4:]).rstrip(b"\0").endswith((b"\n", b"\r"))
     width = 0
-    for line, following in pairwise(chain(encoding.lines(source.data), [None])):
+    for line, following in pairwise(chain(passed_on(encoding.lines(source.data), source, request), [None])):
         assert line is not None
         if line.endswith("---"):
             width = len(line)
@@ -90,13 +99,50 @@ def _whole_rows(source: Source, request: Request) -> Iterator[str]:
 
 
 def _unwrapped(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Numbered lines. Until 2022, a metric's name was cut at the column's edge and went on below."""
-    stripped = (line.strip().removeprefix("> ").lstrip() for line in chain(lines, [""]))
-    for number, (line, following) in enumerate(pairwise(stripped), 1):
-        if _CUT_NAME.match(line) and _NAME_END.fullmatch(following):
-            yield number, line[:_OLD_NAME_WIDTH] + following + line[_OLD_NAME_WIDTH:]
+    """Numbered lines, each with those that go on with it."""
+    width = _OLD_NAME_WIDTH
+    first, parts = 0, [""]
+    for number, line in enumerate(chain(map(str.strip, lines), [""]), 1):
+        start = parts[0]
+        if start[width - 1 : width].strip() and start[width : width + 1] == " " and _is_name_end(start, line):
+            parts[0] = start[:width] + line + start[width:]  # a name is cut at its column's edge
+        elif _goes_on(parts, line):
+            parts.append(line)
         else:
-            yield number, line
+            yield first, _named(" ".join(parts))
+            first, parts = number, [line]
+        if line.startswith("---"):
+            width = len(line.split()[0])
+
+
+def _is_name_end(row: str, line: str) -> bool:
+    return bool(_NAME_END.fullmatch(line)) and not (
+        row.startswith("---") or line.isdecimal() or _ADVICE.match(row)
+    )
+
+
+def _goes_on(parts: Sequence[str], line: str) -> bool:
+    """Advice is a paragraph, and a list of opcodes runs to its closing bracket."""
+    if not line or line.startswith(("---", "Section:")) or _RESULT_END.search(line):
+        return False
+    if _ADVICE.match(parts[0]):
+        return not (_ADVICE.match(line) or ("  " in line and _METRIC.fullmatch(line)))
+    return (
+        bool(_OPEN_LIST.search(parts[0], 0, _WIDEST_ROW)) and ")" not in parts[-1][-1:] and "  " not in line
+    )
+
+
+def _named(line: str) -> str:
+    """A row of `--print-metric-name label-name` without its label."""
+    named = labels.NAME_AFTER_LABEL.search(line) if "__" in line else None
+    if not named or _ADVICE.match(line) or _RESULT_END.search(line):
+        return line
+    return named[1] + line[named.end() :]
+
+
+def _on_gpu(line: str, gpu: str) -> str:
+    """`--print-summary per-gpu` names the GPU once, above its kernels."""
+    return line.replace(", Invocations ", f", {gpu}, Invocations ") if gpu else line
 
 
 def _result_line(line: str) -> re.Match[str] | None:

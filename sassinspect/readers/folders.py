@@ -1,0 +1,139 @@
+"""Searches a folder for inputs, and warns of whatever may be one and is not read."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from sassinspect.errors import InputError
+from sassinspect.model.program import Program
+from sassinspect.readers.binary import ptx
+from sassinspect.readers.io.checked import NoDeviceCodeError, NotOursError, OpaqueError, UnreadProfileError
+from sassinspect.readers.io.inputs import cause_of, open_source
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.text import encoding
+
+_PACKED = re.compile(r"(?:\.(?:gz|zst|xz|bz2|lzma|7z|\d+))+$")  # and the version of libm.so.6
+
+#: A name is consulted only where the content cannot say what a file is. These suffixes are of inputs alone.
+_GPU = frozenset(
+    {"cubin", "fatbin", "ptx", "hsaco", "co", "amdgcn", "engine", "plan", "trt"}
+    | {"ncu-rep", "ncu-repz", "nsight-cuprof-report"}
+)
+#: Binaries that may hold GPU code. A text of such a name is a linker script, or a 3D model.
+_HOST = frozenset({"so", "o", "a", "dll", "exe", "obj", "lib", "pyd", "whl"})
+#: Texts that may be listings or logs, and are not meant to be empty.
+_TEXT = frozenset({"sass", "csv", "tsv", "s"})
+#: Files that may be anything.
+_ANY = frozenset({"", "txt", "log", "out", "json", "bin", "zip", "tar", "tgz", "txz", "sqlite", "db"})
+
+Reader = Callable[[Source, Request], Program]
+
+
+def read_folder(folder: str, request: Request, read: Reader, named: Collection[str]) -> list[Program]:
+    """Every input under the folder. What lies under the other `named` paths is not missed here."""
+    programs: list[Program] = []
+    unread: list[str] = []
+    other_formats: dict[str, str] = {}
+    for path in _files_under(folder, {os.path.realpath(each) for each in (folder, *named)}, unread):
+        source = None
+        try:
+            programs.append(read(source := open_source(path), request))
+        except UnreadProfileError as error:
+            other_formats[str(error)] = os.path.dirname(path)
+        except InputError as error:
+            if source is None or _matters(error, source):
+                unread.append(str(error))
+    profiled = {os.path.dirname(program.file) for program in programs if program.launches}
+    unread += (message for message, place in other_formats.items() if place not in profiled)
+    if not programs:
+        first = f" ({unread[0]})" if unread else ""
+        raise InputError(f"{folder}: the folder holds no readable report, GPU code or counter log{first}")
+    request.warnings.extend(unread)
+    return _without_compiled_ptx(programs)
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(_PACKED.sub("", path.lower()))[1][1:]
+
+
+def _may_be_input(path: str) -> bool:
+    return _suffix(path) in _GPU | _HOST | _TEXT | _ANY and not os.path.basename(path).startswith(".")
+
+
+def _matters(error: InputError, source: Source) -> bool:
+    """Whether a file that was refused may have held kernels."""
+    if isinstance(error, OpaqueError):
+        return _may_be_input(source.name)
+    if not isinstance(error, NotOursError):
+        return True
+    suffix = _suffix(source.name)
+    if not source.data:
+        return suffix in _GPU | _HOST | _TEXT
+    if isinstance(error, NoDeviceCodeError):
+        return False
+    return suffix in _GPU or (suffix in _HOST and not encoding.head(source.data))
+
+
+def _files_under(folder: str, roots: Collection[str], unread: list[str]) -> Iterator[str]:
+    """Each regular file once, though it may have several names, as libraries have."""
+
+    def note(error: OSError) -> None:
+        unread.append(f"{error.filename}: {cause_of(error)}")
+
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=note):
+        for name in sorted(folders):
+            path = os.path.join(parent, name)
+            if (reason := _why_left_out(path)) and not _is_searched(os.path.realpath(path), roots):
+                unread.append(f"{path}: {reason}; name it to have it searched")
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in sorted((os.path.join(parent, name) for name in sorted(files)), key=os.path.islink):
+            try:
+                is_regular = stat.S_ISREG(os.stat(path).st_mode)
+            except OSError as error:
+                if _may_be_input(path):
+                    note(error)
+                continue
+            if is_regular and (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                yield path
+            elif not is_regular and _suffix(path) in _GPU | _HOST | _TEXT:
+                unread.append(f"{path}: it is not a regular file; name it to have it read")
+
+
+def _why_left_out(folder: str) -> str | None:
+    """Of hidden folders, only one like libtool's .libs is worth a warning: .git and .venv are not."""
+    if not os.path.basename(folder).startswith("."):
+        return "it is a link to a folder, which is not followed" if os.path.islink(folder) else None
+    names = next(os.walk(folder), ("", [], []))[2]
+    inputs = sorted(name for name in names if _suffix(name) in _GPU | _HOST | _TEXT)
+    return f"the folder is hidden, so {inputs[0]} in it is not read" if inputs else None
+
+
+def _is_searched(real: str, roots: Collection[str]) -> bool:
+    """Whether the search of one of the roots comes to this folder by its own name."""
+    while real not in roots:
+        real, name = os.path.split(real)
+        if not name or name.startswith("."):
+            return False
+    return True
+
+
+def _without_compiled_ptx(programs: list[Program]) -> list[Program]:
+    """A compiler's cache keeps each kernel's PTX beside its cubin, which does not make it PTX only."""
+    folders: dict[str, list[Program]] = {}
+    for program in programs:
+        folders.setdefault(os.path.dirname(program.file), []).append(program)
+    kept: dict[Program, Program] = {}
+    for beside in folders.values():
+        modules = [program for program in beside if program.kind == "PTX"]
+        newest = ptx.newest_builds(
+            (code for program in beside for code in program.codes if code.function.census),
+            (code for module in modules for code in module.codes),
+        )
+        kept |= {
+            each: replace(each, codes=tuple(ptx.unless_compiled(each.codes, newest))) for each in modules
+        }
+    return [kept.get(program, program) for program in programs]
