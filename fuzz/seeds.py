@@ -68,11 +68,19 @@ def _listings() -> Iterator[bytes]:
         code = re.sub(rb" +", b" ", listing[listing.index(b"\t.section\t.text") :])
         yield _lines(listing, 4) + _lines(code, 140)
     yield from (_lines(page, 24) for page in _files("listings/*.source.*"))
+    yield from _files("pitfalls/gui_source.csv")
+    yield from (
+        _lines(gzip.decompress(text), 70) for text in _files("pitfalls/listing*.gz", "pitfalls/source*.gz")
+    )
 
 
 def _logs() -> Iterator[bytes]:
     yield from (_lines(log, 30) for log in _files("listings/zoo.details.*", "counters/int8_lstm*.csv"))
     yield from (_lines(log, 5) for log in _files("listings/zoo.raw.csv"))
+    yield from _files("pitfalls/gui_raw.csv", "pitfalls/details_srun_label.txt")
+    yield from (
+        _lines(gzip.decompress(log), 60) for log in _files("pitfalls/details*.gz", "pitfalls/summary*.gz")
+    )
     for log in _files("listings/zoo.raw.txt"):
         yield _lines(re.sub(rb"(?m)^ *device__attribute_(?!compute|disp).*\n", b"", log), 60)
 
@@ -114,6 +122,7 @@ def _amd_texts() -> Iterator[bytes]:
         b"Dispatch_Id,Agent_Id,Grid_Size,Kernel_Name,Workgroup_Size,Counter_Name,Counter_Value\n"
         b"1,2,256,gemm,64,SQ_INSTS_MFMA,12.0\n1,2,256,gemm,64,MfmaUtil,0.5\n2,2,64,copy,64,SQ_INSTS_MFMA,0\n"
     )
+    yield from _files("pitfalls/rocprof_excel.csv")
     yield b"Name,Calls,TotalDurationNs,AverageNs\ngemm.kd,3,900,300\ncopy.kd,1,100,100\n"
 
 
