@@ -58,3 +58,7 @@ def entry_of(found, launch):
 
 def codes(holder):
     return {finding["code"] for finding in holder["findings"]}
+
+
+def named(found, name):
+    return next(kernel for kernel in found["kernels"] if kernel["name"] == name)

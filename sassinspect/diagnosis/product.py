@@ -15,6 +15,7 @@ from sassinspect.model.layer import Family
 
 # Multiplies for each value that is read. A matrix-vector product has one, or two if it is complex.
 _LEAST_FOR_MATRIX, _MORE_THAN_A_FILTER = 2.5, 128
+_BUSY_MEMORY = 25  # percent; below it, much of the traffic may not be for the operands
 _WITHOUT_REUSE = re.compile(r"aten::.*(norm|softmax)")
 
 
@@ -40,7 +41,7 @@ def weighed_reuse(
         return reuse
     # A kernel that can multiply matrices may have been given one column. Only the counter shows that.
     traffic, values = measured_traffic(kernel), 8 / bits_of(products.number_type)
-    if reuse.product is Product.MATRIX and traffic and traffic.is_limit and traffic.per_second:
+    if reuse.product is Product.MATRIX and traffic and traffic.percent >= _BUSY_MEMORY and traffic.per_second:
         read = values * traffic.per_second * (kernel.duration_ns or 0) / 1e9
         return (
             Reuse(Product.VECTOR, is_matrix_vector=True) if multiplies < _LEAST_FOR_MATRIX * read else reuse

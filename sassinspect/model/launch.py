@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code, Function
+from sassinspect.model.layer import Step
 
 if TYPE_CHECKING:
     import numpy as np
@@ -84,6 +85,7 @@ class Launch:
     detail: Callable[[], Detail] = Detail  # read on demand, and not kept
     rounded: Mapping[str, Rounded] = field(default_factory=dict)  # collected, but not in `metrics`
     operators: tuple[Operator, ...] = ()  # outermost first, where the input has them apart from `ranges`
+    step: Step | None = None  # the layer of an engine that it ran for
 
     @property
     def whole_codes(self) -> tuple[Code, ...]:

@@ -1,8 +1,9 @@
-"""What a network's layer has to compute, by its shapes alone."""
+"""The layers of a network, and what each has to compute by its shapes alone."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
+from sassinspect.model.arch import Arch
 from sassinspect.model.instruction import bits_of
 
 
@@ -37,3 +38,29 @@ class Problem(NamedTuple):
         """The size of its operands and results, in its own type or else in this one."""
         name = self.number_type or number_type
         return self.elements * bits_of(name) // 8 if name and self.elements else None
+
+
+class Step(NamedTuple):
+    """A layer of a compiled network, as the engine runs it. The copies of an unrolled loop are one step."""
+
+    name: str  # as the network's author gave it, where that can be told
+    operation: str | None = None  # "MatMul", "Convolution", "Reformat"
+    problem: Problem | None = None  # None if it multiplies no matrices
+    number_type: str | None = None
+    inputs: tuple[tuple[int | None, ...], ...] | None = None  # None within is a size that is set at run time
+    kernels: tuple[str, ...] = ()  # the symbols or the tactics' names
+    library: str | None = None  # that has its code, which the file then lacks: "cuBLAS", "cuDNN", "TensorRT"
+    region: str | None = None  # the top-level layer that it is part of, such as a ForeignNode
+    runs: int = 1  # how often the graph holds it
+    duration_ns: float | None = None  # in one inference, by TensorRT's own profile
+
+
+class Network(NamedTuple):
+    """The layers of a TensorRT engine, in the order in which they run."""
+
+    steps: tuple[Step, ...]
+    arch: Arch | None = None  # that it was built for
+    allows_tf32: bool | None = None
+    unknown: tuple[
+        tuple[str, int], ...
+    ] = ()  # the operations in its graph that are not understood, with counts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
+from sassinspect.model.layer import Network
 
 
 class Framework(NamedTuple):
@@ -34,3 +35,6 @@ class Program:
     images: tuple[Image, ...] = ()
     skipped: tuple[Arch, ...] = ()  # architectures that it has code for, but that the request left out
     framework: Framework | None = None  # where the input itself names it
+    network: Network | None = (
+        None  # of an engine or its inspector's JSON, or of a profile that was joined to one
+    )

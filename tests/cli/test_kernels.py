@@ -47,7 +47,7 @@ def test_missing_code_is_null_and_not_zero():
 def test_order_and_filters():
     times = [kernel["duration_ns"] for kernel in document("kernels", LSTM)["kernels"]]
     assert times == sorted(times, reverse=True)
-    names = [kernel["name"] for kernel in document("kernels", LSTM, "--sort", "name")["kernels"]]
+    names = [kernel["display_name"] for kernel in document("kernels", LSTM, "--sort", "name")["kernels"]]
     assert names == sorted(names)
     assert {each["verdict"] for each in document("kernels", ZOO, "--tensor")["kernels"]} == {"used", "idle"}
     assert len(document("kernels", ZOO, "--launch", "3", "--arch", "90")["kernels"]) == 1
@@ -69,9 +69,9 @@ def test_an_empty_selection_says_what_there_is(option, hint):
 
 def test_csv_and_hostile_names(tmp_path):
     path = tmp_path / "names.ncu-rep"
-    path.write_bytes(LSTM.read_bytes().replace(b"gemv_int8", b"=\x1b[bold]x"))
+    path.write_bytes(LSTM.read_bytes().replace(b"__myl_bb5_5_Mov", b"=\x1b[bold]x______"))
     rows = list(csv.DictReader(run("kernels", path, "--csv").stdout.splitlines()))
-    assert (rows[0]["name"], rows[0]["launches"]) == ("'=\\x1b[bold]x", "8")
+    assert ("'=\\x1b[bold]x______", "4") in [(row["name"], row["launches"]) for row in rows]
     for command in ("kernels", "explain"):
         assert "=\\x1b[bold]x" in on_terminal(command, path, NO_COLOR="")
 

@@ -10,7 +10,7 @@ from sassinspect.diagnosis.survey import survey
 from sassinspect.loading import load
 from sassinspect.match.selection import Selection
 from sassinspect.model.launch import Device
-from tests.commands import codes, document, entry_of, on_terminal, run
+from tests.commands import codes, document, entry_of, named, on_terminal, run
 from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import said
 
@@ -25,10 +25,6 @@ def report(name):
 
 def finding(holder, code):
     return next(each for each in holder["findings"] if each["code"] == code)
-
-
-def named(found, name):
-    return next(kernel for kernel in found["kernels"] if kernel["name"] == name)
 
 
 def changed(name, launch, **changes):
@@ -68,7 +64,7 @@ def changed(name, launch, **changes):
         ("range", 0, "used", ""),
         ("graph", 0, "used", ""),
         ("int8_lstm_five_counters", 0, "none", "myelin-fusion data-movement"),
-        ("int8_lstm_five_counters", 2, "none", "int8-dot-product counter-inflated"),
+        ("int8_lstm_five_counters", 2, "none", "multiply-reduce counter-inflated"),
         ("int8_lstm_five_counters", 4, "none", "myelin-fusion elementwise counter-inflated"),
     ],
 )
@@ -231,7 +227,7 @@ def test_myelin_names(name, expected):
 
 def test_the_text_leads_with_the_answer_and_groups_causes():
     text = on_terminal("explain", REPORTS / "int8_lstm_five_counters.ncu-rep")
-    assert text.startswith("No tensor-core work in 19 launches of 6 kernels (NVIDIA H200, sm_90).")
+    assert text.startswith("No tensor-core work in 19 launches of 6 kernels (NVIDIA H100 80GB HBM3, sm_90).")
     assert text.count("[data-movement]") == 1
     assert max(map(len, text.splitlines())) <= 80
 

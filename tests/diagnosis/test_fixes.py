@@ -12,7 +12,7 @@ from sassinspect.model.launch import Device
 from sassinspect.model.program import Framework, Program
 from sassinspect.names import shorten
 from sassinspect.render.json.overview import overview_json
-from tests.commands import codes, document, named, run
+from tests.commands import codes, document, entry_of, named, run
 from tests.diagnosis.test_overview import SGEMM, SUM, in_turn
 from tests.paths import CORPORA, ROOT
 from tests.profiles import HMMA, explained, explained_code, launch_of, said
@@ -112,7 +112,7 @@ def test_six_gemms_that_one_flag_mends_are_one_fix():
         ("[[50257, 4096], [4096, 768]]", "50257 is not a multiple of 8: pad it to 50304."),
         ("[[4095, 768], [768, 1001]]", "1001 is not a multiple of 8: pad it to 1008."),
         (
-            "[[4096, 768], [768, 768]]",
+            "[]",
             "A dimension of this product is not a multiple of 8, or a tensor starts",
         ),
     ],
@@ -120,6 +120,25 @@ def test_six_gemms_that_one_flag_mends_are_one_fix():
 def test_the_size_to_pad(sizes, action):
     (fix,) = fixes(launch_of(NARROW, UNALIGNED, ranges=(f"aten::mm, op_id = 3, sizes = {sizes}",)), ATEN)
     assert (fix["code"], fix["action"].startswith(action)) == ("pad-dimensions", True)
+
+
+def test_aligned_sizes_are_not_to_be_padded():
+    ranges = ("aten::mm, op_id = 3, sizes = [[4096, 768], [768, 768]]",)
+    assert fixes(launch_of(NARROW, UNALIGNED, ranges=ranges), ATEN) == []
+
+
+def test_recorded_kernels_of_triton_and_cuda():
+    found = document("explain", CORPORA / "reports/owned_kernels.ncu-repz")
+    actions = {launch: fix["action"] for fix in found["overview"]["fixes"] for launch in fix["launches"]}
+    expected = {1: "larger block sizes", 2: "num_stages", 3: "input_precision", 4: "K contiguous"}
+    expected |= {5: "Batch", 6: "Batch", 7: "TF32"}
+    assert actions.keys() == expected.keys()
+    assert all(words in actions[launch] for launch, words in expected.items())
+    assert [entry_of(found, launch)["owner"] for launch in (0, 5)] == ["Triton", "user"]
+    # The weights are 16384 × 4096 × 4 bytes.
+    streaming = entry_of(found, 5)
+    moved = streaming["bandwidth"]["bytes_per_second"] * streaming["duration_ns"] / 1e9
+    assert moved == pytest.approx(1 << 28, rel=0.05)
 
 
 def test_a_library_is_not_told_to_tune_its_kernel():
@@ -190,7 +209,13 @@ def test_a_wait_for_a_lock_is_no_short_k():
         "spin: LDG.E.STRONG.GPU R20, [R22.64]",
         ("ISETP.NE.AND P1, PT, R20, R21, PT", {"long_scoreboard": 900}),
     ]
-    lines = [(f"top: {HMMA}", {"math_pipe_throttle": 100}), "@P0 BRA {top}", *spin, "@P1 BRA {spin}", "EXIT"]
+    lines = [
+        (f"top: {HMMA}", {"math_pipe_throttle": 100}),
+        "@P0 BRA {top}",
+        *spin,
+        "@P1 BRA {spin}",
+        *COPY[1:],
+    ]
     finding = said(explained(launch_of(lines)))["outside-matrix-loop"]
     assert ("0x20 spins on a lock" in finding.message, "short K" in finding.advice) == (True, False)
 
@@ -212,8 +237,10 @@ def test_bank_conflicts_are_read(conflicts, is_advised):
 
 def amd_findings(tmp_path, arch, lines):
     head = [f'.amdgcn_target "amdgcn-amd-amdhsa--{arch}"', ".type k,@function", "k:"]
-    (tmp_path / "k.s").write_text("\n".join([*head, *lines, "s_endpgm", ".Lfunc_end0:", ""]))
-    return codes(document("explain", tmp_path / "k.s")["kernels"][0])
+    (path := tmp_path / f"{len(lines)}.s").write_text(
+        "\n".join([*head, *lines, "s_endpgm", ".Lfunc_end0:", ""])
+    )
+    return codes(document("explain", path)["kernels"][0])
 
 
 @pytest.mark.parametrize(("arch", "expected"), [("gfx942", set()), ("gfx950", {"operand-bound"})])
@@ -251,7 +278,7 @@ def test_a_name_is_shortened_in_a_pipe_too(tmp_path):
 def test_a_short_name_keeps_what_the_kernel_does(width):
     copy = "at::native::direct_copy_kernel_cuda(at::TensorIteratorBase&)::'lambda1'()::operator()() const"
     names = [
-        f"at::native::unrolled_elementwise_kernel<{copy}::'lambda{n}'()::operator()() const::'lambda'({kind}), 4>"
+        f"unrolled_elementwise_kernel<{copy}::'lambda{n}'()::operator()() const::'lambda'({kind}), 4>"
         for n, kind in ((5, "float"), (2, "long"))
     ]
     short = shorten(names, width).values()

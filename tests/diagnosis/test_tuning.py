@@ -52,7 +52,6 @@ def test_wide_loads_remove_operand_bound():
     ("before", "awaited", "advice", "after"),
     [
         ("vectors", "global-load", "cp.async", "pipeline"),
-        ("pipeline", "copy", "more tiles in flight", "deep"),
         ("deep", "shared-queue", "to wgmma", "warpgroup"),
     ],
 )
@@ -62,6 +61,11 @@ def test_each_step_removes_the_wait_that_it_was_given_for(before, awaited, advic
     assert share_waiting(gemm(before), awaited) > 0.15
     assert share_waiting(gemm(after), awaited) < 0.05
     assert gemm(after)["duration_ns"] < gemm(before)["duration_ns"]
+
+
+def test_on_hopper_more_buffers_gain_little_so_wgmma_is_advised():
+    assert gemm("deep")["duration_ns"] > 0.98 * gemm("pipeline")["duration_ns"]
+    assert "to wgmma" in gemm("pipeline")["findings"][0]["advice"]
 
 
 def test_the_last_build_has_no_finding():

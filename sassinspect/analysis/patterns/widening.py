@@ -7,6 +7,7 @@ from sassinspect.analysis.dataflow.values import Origin, Value, Values
 from sassinspect.model.instruction import Action, bits_of
 
 _PASSING = (Action.MOVE, Action.CONVERT, Action.SELECT)
+_IN_BLOCKS = ("fp8", "fp6", "fp4")
 
 
 class Widening(NamedTuple):
@@ -23,7 +24,9 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
         return None
     # Data in blocks is scaled between its conversion and a matrix instruction.
     is_matrix = values.effects[multiplies[0]].action is Action.MATRIX
-    behind = _feeding(values, multiplies, (*_PASSING, Action.MULTIPLY) if is_matrix else _PASSING)
+    behind = _feeding(values, multiplies, _PASSING)
+    scaled = _feeding(values, multiplies, (*_PASSING, Action.MULTIPLY)) if is_matrix else ()
+    behind.update(value for value in scaled if values.effects[value.position].source_type in _IN_BLOCKS)
     unconverted = _feeding(values, multiplies, (Action.MOVE, Action.SELECT)) if wide == "fp32" else ()
     found: dict[str, set[int]] = {}
     for value in behind:

@@ -24,7 +24,10 @@ class Call(NamedTuple):
 
 
 def call_of(launch: Launch) -> Call | None:
-    """The outermost such call around a launch."""
+    """The outermost such call around a launch, or its layer of an engine."""
+    if launch.step:
+        problem = launch.step.problem
+        return problem and Call(Operator(launch.step.name, launch.id), problem)
     calls = (Call(each, problem) for each in operators_of(launch) if (problem := problem_of(each)))
     return next(calls, None)
 

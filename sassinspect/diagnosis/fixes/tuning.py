@@ -32,13 +32,17 @@ def step_for(case: Case, step: Fact | None) -> Fact | None:
         return step
     if case.owner.language == "Triton":
         return fact(f"triton-{_IN_TRITON[step.kind]}") if step.kind in _IN_TRITON else None
-    if step.kind == "align" and case.family is Family.MATMUL and not case.runs_in("TensorRT"):
-        return padding([call.problem for call in case.calls], case.number_type, is_unaligned=True)
-    return None
+    if step.kind != "align" or case.family is not Family.MATMUL or case.runs_in("TensorRT"):
+        return None
+    if problems := [call.problem for call in case.calls if call.problem.shape]:
+        return padding(problems, case.number_type, is_unaligned=True)
+    # cuBLAS also has narrow loads for int8 that is aligned, but not laid out along K.
+    is_float = case.number_type in ("fp16", "bf16", "tf32")
+    return fact("pad-unknown", multiple=_multiple(case.number_type)) if is_float else None
 
 
 def padding(problems: Iterable[Problem], number_type: str | None, *, is_unaligned: bool) -> Fact | None:
-    """The sizes to pad. Where the kernel `is_unaligned`, some size is to blame, known or not."""
+    """The sizes to pad. Where the kernel `is_unaligned`, any size may be to blame, whatever the strides."""
     sizes: dict[tuple[int, int, int], None] = {}
     for problem in problems:
         multiple = _multiple(problem.number_type or number_type)
@@ -46,9 +50,7 @@ def padding(problems: Iterable[Problem], number_type: str | None, *, is_unaligne
         if is_unaligned and not odd:
             odd = [size for size in problem.shape or () if size % multiple and size > 1]
         sizes.update(((size, multiple, _padded(size, multiple)), None) for size in odd)
-    if sizes:
-        return fact("pad").with_details(sizes=tuple(sizes))
-    return fact("pad-unknown", multiple=_multiple(number_type)) if is_unaligned else None
+    return fact("pad").with_details(sizes=tuple(sizes)) if sizes else None
 
 
 def _multiple(number_type: str | None) -> int:

@@ -48,7 +48,6 @@ _STEPS = {
     Awaited.COPY: "more-stages",
     Awaited.SIGNAL: "more-stages",
     Awaited.BLOCK: "fewer-barriers",
-    Awaited.MATRIX: "overlap",
 }
 _QUEUES = (Awaited.GLOBAL_QUEUE, Awaited.SHARED_QUEUE)
 _SHARED = (Awaited.SHARED_LOAD, Awaited.SHARED_QUEUE)
@@ -260,11 +259,13 @@ def _step(case: Case, loop: LoopProfile, wait: Wait) -> str | None:
         return "larger-tile"
     if wait.awaited in _SHARED and (loop.conflicts or 0) >= MANY_CONFLICTS:
         return "shared-layout"
-    if case.chip and case.chip.slow_opcodes and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD):
-        # On such a chip a larger tile gained nothing: docs/fixes.md has the figures.
+    if case.chip and case.chip.slow_opcodes and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD, Awaited.COPY):
+        # On such a chip neither a larger tile nor more buffers gained much: docs/fixes.md has the figures.
         is_slow = all(each.opcode in case.chip.slow_opcodes for each in feeding.matrix)
         is_early = any(load.asynchronous for load in feeding.fetches)
-        return "prefetch" if not is_early else "faster-matrix" if is_slow else None
+        if is_slow and is_early:
+            return "faster-matrix"
+        return "more-stages" if wait.awaited is Awaited.COPY else None if is_early else "prefetch"
     return _STEPS.get(wait.awaited)
 
 
