@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from sassinspect.model.launch import Device
 from sassinspect.profilers.ncu import glossary
 from sassinspect.profilers.ncu.chips import Architecture, architectures, read_table
+from sassinspect.profilers.ncu.counters import MEMORY_SHARE
 from sassinspect.profilers.ncu.coverage import coverage, parse
 
 TENSOR_COUNTER = re.compile(r"(inst_executed_)?pipe_(tensor|tc)(?!.*_pred_)|ops_path_tensor")
@@ -43,6 +44,11 @@ def counter_faults(entry: Architecture, offered: dict[str, str]) -> Iterator[str
             yield f"{metric} sees {sorted(named)}, not {sorted({*seen.opcodes, *seen.also})}"
 
 
+def memory_faults(entry: Architecture, offered: dict[str, str]) -> Iterator[str]:
+    if (MEMORY_SHARE.partition(".")[0] in offered) != entry.memory_share:
+        yield f"{MEMORY_SHARE} is {'listed but absent' if entry.memory_share else 'there but not listed'}"
+
+
 def successor_faults(entry: Architecture, offered: dict[str, str]) -> Iterator[str]:
     for old in read_table("glossary")["legacy"]:
         for metric in glossary.explain_metric(old, Device(arch=f"sm_{entry.numbers[0]}")).collect:
@@ -61,7 +67,8 @@ def main(ncu: str = "ncu") -> int:
                     continue
                 offered = descriptions(ncu, chip)
                 checked += 1
-                for fault in (*counter_faults(entry, offered), *successor_faults(entry, offered)):
+                checks = (counter_faults, memory_faults, successor_faults)
+                for fault in (fault for check in checks for fault in check(entry, offered)):
                     faults += 1
                     print(f"{chip}: {fault}")
     print(f"{checked} chips checked, {faults} disagreements")

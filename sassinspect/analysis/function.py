@@ -10,14 +10,16 @@ from sassinspect.analysis.cfg.graph import Block, Graph
 from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.dataflow.constants import KnownBits
 from sassinspect.analysis.dataflow.values import Values
+from sassinspect.analysis.flops.forms import keep_descriptors
 from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
 from sassinspect.analysis.profile.edges import Edge, edge_counts
 from sassinspect.analysis.profile.heat import LEVELS, Basis, Scale, Summary, combined, known_sum, scale_of
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
-from sassinspect.model.instruction import Class, Matrix
+from sassinspect.model.instruction import Class
 from sassinspect.model.kernel import Kernel
 from sassinspect.model.launch import InstructionCounts
+from sassinspect.model.operations import Multiply
 
 # libcu++'s barrier wait, with its clock and back-off, is a loop of 24 instructions.
 _LONGEST_WAIT = 40
@@ -40,10 +42,11 @@ class FunctionAnalysis:
     def matrix_positions(self) -> list[int]:
         return [at for at, instruction in enumerate(self.graph.instructions) if instruction.form.matrix]
 
-    def matrix(self, position: int) -> Matrix | None:
+    def matrix(self, position: int) -> Multiply | None:
         """What an instruction multiplies, also where a descriptor register says so."""
         isa, instruction = instruction_set(self.graph.function.arch), self.graph.instructions[position]
-        return isa.described(instruction, lambda name: self._bits.of(self.values.read(name, position)))
+        matrix = isa.described(instruction, lambda name: self._bits.read(name, position))
+        return matrix and Multiply.of(matrix)
 
     @cached_property
     def _bits(self) -> KnownBits:
@@ -192,7 +195,10 @@ def analyses_of(kernel: Kernel, graphs: Mapping[Function, Graph]) -> list[Functi
     measured = counts_of(kernel.launches)
     counts = {function: measured.get(function, NO_COUNTS) for function in kernel.functions}
     scale = scale_of(counts.values())
-    return [FunctionAnalysis(graphs[function], own, scale) for function, own in counts.items()]
+    analyses = [FunctionAnalysis(graphs[function], own, scale) for function, own in counts.items()]
+    for analysis in analyses:
+        keep_descriptors(analysis)
+    return analyses
 
 
 def hottest_loop(analyses: Iterable[FunctionAnalysis]) -> tuple[FunctionAnalysis, Loop] | None:

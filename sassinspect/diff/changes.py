@@ -225,8 +225,8 @@ def _duration(kernel: Kernel) -> float | None:
 
 
 def _percent_of_peak(kernel: Kernel) -> float | None:
-    """An upper bound is not compared."""
+    """A bound is not compared."""
     if kernel.verdict in (Verdict.NONE, Verdict.IDLE):
         return 0
     peak = peak_of(kernel)
-    return float(f"{peak.percent:.4g}") if peak and not peak.at_most else None
+    return float(f"{peak.percent:.4g}") if peak and not (peak.at_most or peak.at_least) else None

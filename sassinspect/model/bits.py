@@ -20,6 +20,13 @@ class Bits(NamedTuple):
         mask = (1 << count) - 1
         return self.ones >> first & mask if (self.ones | self.zeros) >> first & mask == mask else None
 
+    def allows(self, first: int, count: int, number: int) -> bool:
+        """Whether some bits may hold this number."""
+        return not (self.ones >> first & ~number | self.zeros >> first & number) & (1 << count) - 1
+
+    def inverted(self) -> "Bits":
+        return Bits(self.zeros, self.ones)
+
     def shifted(self, left: int) -> "Bits":
         """Shifted left, or for a negative count right. Zeros come in."""
         ones, unknown = ((each << 32 + left >> 32) & _ALL for each in (self.ones, ~self.zeros & _ALL))
@@ -40,3 +47,7 @@ class Bits(NamedTuple):
         least, most = self.ones + other.ones, (~self.zeros & _ALL) + (~other.zeros & _ALL)
         known = (self.ones | self.zeros) & (other.ones | other.zeros) & ~(least ^ most)
         return Bits(least & known, ~least & known)
+
+
+#: The two values of a predicate.
+TRUE, FALSE = Bits.of(-1), Bits.of(0)

@@ -14,8 +14,10 @@ class Chip(NamedTuple):
     matrix_opcodes: frozenset[str]  # that it can run: {"HMMA", "HGMMA", …}
     rates: Mapping[str, int]  # dense operations for each multiprocessor and cycle, by type, where known
     slow_opcodes: frozenset[str] = frozenset()  # that keep the matrix units busy below those rates
-    slow_note: str = ""  # a clause on the cycle counter, for a kernel with only those
+    fast_family: str = ""  # the instructions that reach them there, as programmers call them: "wgmma"
     copies: tuple[str, ...] = ()  # its asynchronous copies to shared memory, as programmers call them
+    paces: Mapping[int, float] = {}  # the share of the rate that slow opcodes reach, by their bits along K
+    halves_counter: bool | None = False  # fp32 sums fill only half of the cycle counter; None if they may
 
 
 class Reading(NamedTuple):
@@ -30,6 +32,8 @@ class Reading(NamedTuple):
     also: frozenset[str]  # names of forms that raise it without being matrix instructions: "HFMA2.MMA"
     sees_matrix: bool = True  # False for a counter that sees only the forms in `also`
     at_least: float = 0.0  # a lower bound on the total, which a share of the cycles also gives
+    is_sampled: bool = False  # made for sampling over time, and not promised to be exact
+    may_be_too_high: str = ""  # a clause, where some versions of the profiler scale it wrongly
 
 
 class Usage(NamedTuple):
@@ -38,3 +42,6 @@ class Usage(NamedTuple):
     cycles: float | None  # elapsed, on a multiprocessor's clock
     matrix: tuple[tuple[Reading, float], ...]  # counters of busy cycles, each with its percentage of them all
     memory: float | None  # percentage of the device memory's bandwidth
+    operations: float | None = (
+        None  # percentage of the dense rate, as counters of operations give it themselves
+    )

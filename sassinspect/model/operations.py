@@ -3,6 +3,46 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sassinspect.model.instruction import Matrix
+
+
+class Multiply(NamedTuple):
+    """What one matrix instruction multiplies. None where the bits of its descriptor are not known."""
+
+    m: int | None
+    n: int | None
+    k: int | None  # a sparse instruction has its full K
+    input_type: str | None
+    accumulator_type: str | None
+    sparse: bool | None
+    operations: int | None  # of one warp-level execution
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Multiply":
+        m, n, k = (size or None for size in matrix.shape or (0, 0, 0))
+        sparse = matrix.sparse if k or matrix.sparse else None
+        return cls(m, n, k, matrix.input_type, matrix.accumulator_type, sparse, matrix.operations)
+
+    @property
+    def shape(self) -> tuple[int, int, int] | None:
+        return (self.m, self.n, self.k) if self.m and self.n and self.k else None
+
+    def __str__(self) -> str:
+        """As in "128×256×16 bf16" and "128×256×?". Empty where neither M nor N is known."""
+        if not (self.m or self.n):
+            return ""
+        sizes = "×".join(str(size or "?") for size in self[:3])
+        return " ".join(filter(None, (sizes, self.input_type, "sparse" if self.sparse else None)))
+
+
+class Work(NamedTuple):
+    """A kind of matrix work, as far as its rate depends on it. None may be any."""
+
+    opcode: str | None
+    input_type: str
+    accumulator: str | None
+    sparse: bool | None
+
 
 class Operations(NamedTuple):
     """Adds and multiplies by number type, on the matrix units or off them. A multiply-add is two."""
@@ -15,6 +55,8 @@ class Operations(NamedTuple):
     collect: tuple[str, ...] = ()  # the metrics that would measure what is left out
     estimated: bool = False  # worked back from a rate
     confirmed_by: str | None = None  # a second method that gave the same figures
+    #: The matrix operations again, each part under the kinds that it may be of. Empty where types are all.
+    by_work: Mapping[frozenset[Work], int] = {}
 
     @property
     def total(self) -> int | None:

@@ -8,7 +8,7 @@ from sassinspect.model.hardware import Chip, Reading, Usage
 from sassinspect.model.instruction import Awaited, Form
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.metric import MatrixCounter, MetricHelp
-from sassinspect.model.operations import Operations
+from sassinspect.model.operations import Operations, Work
 
 
 class Profiler(Protocol):
@@ -24,6 +24,9 @@ class Profiler(Protocol):
 
     def readings(self, launch: Launch) -> list[Reading]:
         """The launch's metrics that say something about matrix instructions."""
+
+    def dense_rates(self, launch: Launch, work: Work) -> set[float]:
+        """The rates for each multiprocessor and cycle that this work may have. Empty if one is not known."""
 
     def usage(self, launch: Launch) -> Usage: ...
 

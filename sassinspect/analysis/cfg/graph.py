@@ -58,7 +58,20 @@ class Graph:
     @cached_property
     def loops(self) -> tuple[Loop, ...]:
         successors = {first: list(targets) for first, targets in self.cfg.adjacency()}
+        for first in self.wrappers:
+            successors[first].remove(first)
         return tuple(find_loops(successors, [*(routine.entry for routine in self.routines), *self.blocks]))
+
+    @cached_property
+    def wrappers(self) -> frozenset[int]:
+        """The blocks that repeat for each active lane, around an instruction that takes one lane's operands.
+
+        The compiler adds them, so they are no loops of the program.
+        """
+        firsts = list(nx.nodes_with_selfloops(self.cfg))
+        branches = [self.instructions[self.blocks[first].stop - 1] for first in firsts]
+        effects = instruction_set(self.function.arch).effects(branches)
+        return frozenset(first for first, effect in zip(firsts, effects, strict=True) if effect.picks)
 
     @cached_property
     def undecoded(self) -> int:

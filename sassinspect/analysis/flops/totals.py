@@ -10,12 +10,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sassinspect.analysis.flops import scalar, tensor
+from sassinspect.analysis.flops.forms import forms_of
 from sassinspect.analysis.profile.evidence import COUNTS, evidence_of
 from sassinspect.model.code import Code
 from sassinspect.model.evidence import Guards
 from sassinspect.model.instruction import NUMBER_TYPES, Form
 from sassinspect.model.launch import Detail, Launch
-from sassinspect.model.operations import Operations
+from sassinspect.model.operations import Operations, Work
 from sassinspect.phrases import listed
 from sassinspect.profilers import profiler
 
@@ -40,6 +41,8 @@ class Arithmetic(NamedTuple):
     instructions: int
     number_type: str | None
     operations: int | None  # of one execution: for a warp on the matrix units, for a thread off them
+    shape: tuple[int, int, int] | None
+    display_name: str  # with what a descriptor says
 
 
 def flops_of(launch: Launch) -> Flops:
@@ -53,7 +56,17 @@ def tensor_flops_of(launch: Launch) -> Operations:
         return _NOT_IN_THE_CODE
     counted = profiler(launch.device.arch).tensor_operations(launch, _forms(codes))
     has_counts = evidence.basis in COUNTS
-    found = tensor.from_counts(evidence, launch) if has_counts else Operations()
+    found = tensor.from_counts(evidence, [launch]) if has_counts else Operations()
+    if found.notes and found.by_type and counted.is_exact and counted.total == found.total:
+        return counted._replace(confirmed_by=found.method)  # they know the types that a descriptor left open
+    # Counts without predicates include descriptor instructions that were switched off; these counters do not.
+    may_be_off = evidence.working_forms is None and evidence.guards in (Guards.SOME, Guards.ALL)
+    if (
+        may_be_off
+        and counted.is_exact
+        and not tensor.has_guarded(evidence, [launch.code] if launch.code else codes)
+    ):
+        return counted
     if found.by_type is None:
         found = _from_counters(counted, tensor.from_instruction_counters(evidence, launch), found.notes)
     elif evidence.working_forms is not None:
@@ -63,7 +76,10 @@ def tensor_flops_of(launch: Launch) -> Operations:
         )
     else:
         found = _checked(found, counted)
-    if found.by_type and tensor.has_guarded(evidence, [launch.code] if launch.code else codes):
+    is_of_issued = may_be_off and found.method != counted.method
+    if found.by_type and (
+        is_of_issued or tensor.has_guarded(evidence, [launch.code] if launch.code else codes)
+    ):
         return found._replace(at_most=frozenset(found.by_type), confirmed_by=None).noting(_GUARDED)
     if found.by_type and evidence.guards is Guards.UNKNOWN and evidence.working_forms is None:
         return found._replace(at_most=frozenset(found.by_type)).noting(_PERHAPS_GUARDED)
@@ -94,15 +110,25 @@ def scalar_flops_of(launch: Launch) -> Operations:
 
 
 def arithmetic_of(code: Code) -> list[Arithmetic]:
-    """All that code without counts can tell. The matrix instructions come first."""
-    found = [
-        Arithmetic(form.name, "tensor", count, form.matrix.input_type, form.matrix.operations)
-        if form.matrix
-        else Arithmetic(form.name, "scalar", count, form.number_type, form.operations)
+    """All that code without counts can tell, with the descriptors that have been read. Matrix forms lead."""
+    matrix = (
+        Arithmetic(
+            each.form.name,
+            "tensor",
+            each.instructions or 0,
+            each.multiply.input_type,
+            each.multiply.operations,
+            each.multiply.shape,
+            each.name,
+        )
+        for each in forms_of(code, decode=False)
+    )
+    others = (
+        Arithmetic(form.name, "scalar", count, form.number_type, form.operations, None, form.name)
         for form, count in code.forms().most_common()
-        if form.matrix or form.operations
-    ]
-    return sorted(found, key=lambda each: each.unit != "tensor")
+        if form.operations and not form.matrix
+    )
+    return [*matrix, *others]
 
 
 def total_of(launches: Sequence[Flops]) -> Flops:
@@ -118,6 +144,7 @@ def duration_of(launches: Sequence[Launch]) -> float | None:
 def sum_of(parts: Iterable[Operations]) -> Operations:
     """The sum, which is unknown only if every part is. Where some are, any type may have more."""
     totals: Counter[str] = Counter()
+    by_work: Counter[frozenset[Work]] = Counter()
     methods: dict[str, None] = {}
     checks = set()
     notes: dict[str, None] = {}
@@ -137,6 +164,7 @@ def sum_of(parts: Iterable[Operations]) -> Operations:
         unmeasured |= part.unmeasured
         if part.by_type:
             totals.update(part.by_type)
+            by_work.update(part.by_work)
             at_most |= part.at_most
             estimated = estimated or part.estimated
             checks.add(part.confirmed_by)
@@ -151,6 +179,7 @@ def sum_of(parts: Iterable[Operations]) -> Operations:
         tuple(collect),
         estimated,
         checks.pop() if len(checks) == 1 else None,
+        dict(by_work),
     )
 
 

@@ -6,10 +6,9 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from sassinspect.analysis.flops.forms import MatrixForm, forms_of
 from sassinspect.analysis.flops.totals import Flops, sum_of
 from sassinspect.analysis.profile.evidence import evidence_of
-from sassinspect.isa import instruction_set
-from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Launch
 from sassinspect.model.operations import Operations
 from sassinspect.phrases import counted, number
@@ -103,13 +102,10 @@ def padding_of(need: Need, measured: Sequence[tuple[Launch, Flops]]) -> Padding:
     return Padding(need, unit, executed, total.is_exact, each_of, padded, tuple(reasons))
 
 
-def _only_form(launch: Launch) -> Form | None:
+def _only_form(launch: Launch) -> MatrixForm | None:
     """The matrix instruction that ran, if they all have one shape."""
-    if counts := evidence_of(launch).issued_forms:
-        forms = list(map(instruction_set(launch.device.arch).form_named, counts))
-    else:
-        forms = list(launch.code.matrix()) if launch.code else []
-    shapes = {form.matrix.shape if form.matrix else None for form in forms}
+    forms = [each for each in forms_of(launch.code, evidence_of(launch), [launch]) if each.issued != 0]
+    shapes = {each.multiply.shape for each in forms}
     return forms[0] if len(shapes) == 1 and None not in shapes else None
 
 
@@ -118,10 +114,10 @@ def _rounded_up(shape: Shape, tile: Shape) -> Shape:
     return m, n, k
 
 
-def _instruction_tiles(form: Form) -> tuple[Shape, Shape]:
+def _instruction_tiles(form: MatrixForm) -> tuple[Shape, Shape]:
     """A library may compute the transpose, so that the instruction's M runs along the product's N."""
-    assert form.matrix and form.matrix.shape
-    m, n, k = form.matrix.shape
+    assert form.multiply.shape
+    m, n, k = form.multiply.shape
     return (m, n, k), (n, m, k)
 
 
@@ -130,7 +126,7 @@ class _Fit(NamedTuple):
     evidence: str
 
 
-def _fit(need: Need, executed: int, form: Form, launch: Launch) -> _Fit | None:
+def _fit(need: Need, executed: int, form: MatrixForm, launch: Launch) -> _Fit | None:
     """The padded shape, if just one gives exactly the executed operations and suits the launch."""
     assert need.shape
     hint = _TILE_IN_A_NAME.search(launch.name)  # the first; later ones are K and the stages, or a cluster
@@ -155,18 +151,20 @@ def _fit(need: Need, executed: int, form: Form, launch: Launch) -> _Fit | None:
     return None
 
 
-def _reasons(need: Need, executed: int, form: Form, fit: _Fit | None) -> list[str]:
+def _reasons(need: Need, executed: int, form: MatrixForm, fit: _Fit | None) -> list[str]:
     assert need.shape
     tiles = _instruction_tiles(form)
     least = min((_rounded_up(need.shape, tile) for tile in tiles), key=prod)
     floor = 2 * need.batch * prod(least)
     if floor > executed:
-        return [f"{form.name} cannot compute {spelled(need.shape)} in so few operations: check the shape."]
+        return [
+            f"{form.form.name} cannot compute {spelled(need.shape)} in so few operations: check the shape."
+        ]
     reasons = []
     if floor > need.operations:
         reasons.append(
-            f"{number(floor / need.operations)}× is the instruction's: {form.name} multiplies whole tiles of "
-            f"{spelled(tiles[0])}, which pads the product to {spelled(least)}."
+            f"{number(floor / need.operations)}× is the instruction's: {form.form.name} multiplies whole "
+            f"tiles of {spelled(tiles[0])}, which pads the product to {spelled(least)}."
         )
     if executed > floor:
         cause = "it pads to larger tiles of its own, or does more than this product"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from sassinspect.analysis.flops.forms import read_forms
 from sassinspect.model.code import Code
 from sassinspect.model.instruction import Class
 
@@ -12,7 +13,8 @@ _ARITHMETIC = (Class.FP16, Class.FP32, Class.FP64, Class.INT8_DOT)
 def main_arithmetic(code: Code) -> str | None:
     """The input type of the commonest matrix instruction, or else the commonest type of scalar arithmetic."""
     if matrix := code.matrix():
-        facts = matrix.most_common(1)[0][0].matrix
+        described = read_forms(code)
+        facts = described[0].multiply if described else matrix.most_common(1)[0][0].matrix
         return (facts.input_type if facts else None) or Class.TENSOR.value
     types: Counter[str] = Counter()
     has_integer = False

@@ -3,20 +3,33 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 from sassinspect.analysis.profile.counters import counter_evidence
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Code, Function, Gap
 from sassinspect.model.evidence import Bounds, Evidence, Guards
-from sassinspect.model.launch import Detail, Launch
+from sassinspect.model.instruction import Class, Form
+from sassinspect.model.launch import Detail, InstructionCounts, Launch
 from sassinspect.profilers import profiler
 
-COUNTS = _BY_INSTRUCTION, _BY_OPCODE = "per-instruction counts", "per-opcode counts"
+COUNTS = BY_INSTRUCTION, _BY_OPCODE = "per-instruction counts", "per-opcode counts"
 _NEVER = Bounds(0, 0)
 _NO_CODE = Evidence(None, Guards.UNKNOWN, frozenset({Gap.NO_CODE}), "too little evidence")
 
-#: Warp-level executions, and thread-level ones with a true predicate, by the form's name.
-_Counts = tuple[Mapping[str, int], Mapping[str, int] | None]
+
+class _Counts(NamedTuple):
+    """Warp-level executions by the form's name."""
+
+    issued: Mapping[str, int]
+    working: Mapping[str, int] | None  # None without counts for threads
+    is_exact: bool = True  # else `working` is a lower bound
+
+
+def has_descriptor(form: Form) -> bool:
+    """Whether it is a matrix instruction whose mnemonic leaves its shape open."""
+    return form.matrix is not None and form.matrix.shape is None
 
 
 def evidence_in(codes: Sequence[Code]) -> Evidence:
@@ -53,10 +66,11 @@ def evidence_of(launch: Launch) -> Evidence:
     # Only the per-opcode counts see into a callee that we could not find.
     is_complete = code and counts and not code.may_hide_matrix
     if not is_complete and detail.opcodes_executed is not None:
-        threads = None if detail.opcodes_threads is None else _matrix_only(detail.opcodes_threads, launch)
-        return _counted(static, _BY_OPCODE, (_matrix_only(detail.opcodes_executed, launch), threads), launch)
-    if counts and (is_complete or counts[0]):
-        return _counted(static, _BY_INSTRUCTION, counts, launch)
+        return _counted(
+            static, _BY_OPCODE, _by_opcode(detail.opcodes_executed, detail.opcodes_threads, launch)
+        )
+    if counts and (is_complete or counts.issued):
+        return _counted(static, BY_INSTRUCTION, counts)
     return _from_counters(static, launch)
 
 
@@ -70,23 +84,26 @@ def _issued(static: Evidence, basis: str, issued: Bounds) -> Evidence:
     return Evidence(*static[:3], basis, issued, Bounds(0 if is_doubtful else 1, issued.most))
 
 
-def _counted(static: Evidence, basis: str, counts: _Counts, launch: Launch) -> Evidence:
-    issued, threads = counts
+def _counted(static: Evidence, basis: str, counts: _Counts) -> Evidence:
+    issued, working, is_exact = counts
     if not issued:
         return _silent(static, basis)
     total = sum(issued.values())
-    working = issued if static.guards is Guards.NONE and threads != {} else None
-    if working is None and threads is not None:
-        lanes = instruction_set(launch.device.arch).terms.warp_size  # it runs in all lanes or in none
-        working = {name: -(-count // lanes) for name, count in threads.items()}
-    evidence = _issued(static, basis, Bounds(total, total))._replace(
-        issued_forms=issued, working_forms=working
-    )
-    return evidence if working is None else evidence._replace(working=Bounds(*[sum(working.values())] * 2))
+    if static.guards is Guards.NONE and working != {}:
+        working, is_exact = issued, True
+    evidence = _issued(static, basis, Bounds(total, total))._replace(issued_forms=issued)
+    if working is None:
+        return evidence
+    least = sum(working.values())
+    if not is_exact:
+        return evidence._replace(working=Bounds(least, total))
+    return evidence._replace(working=Bounds(least, least), working_forms=working)
 
 
 def _from_counters(static: Evidence, launch: Launch) -> Evidence:
     counters, isa = counter_evidence(launch), instruction_set(launch.device.arch)
+    if counters.proof and static.guards is Guards.ALL and (busy := _proof_of_work(launch)):
+        return Evidence(*static[:3], busy, Bounds(1), Bounds(1))
     if counters.proof:
         basis = static.basis if static.guards is Guards.ALL else counters.proof.metric
         return _issued(static, basis, Bounds(1))
@@ -101,9 +118,21 @@ def _from_counters(static: Evidence, launch: Launch) -> Evidence:
     return static
 
 
+def _proof_of_work(launch: Launch) -> str | None:
+    """A counter that only working instructions raise: one with a descriptor takes no cycle if it is off."""
+    forms = [form for code in launch.whole_codes for form in code.matrix()]
+    if not forms or not all(map(has_descriptor, forms)):
+        return None
+    readings = profiler(launch.device.arch).readings(launch)
+    return next(
+        (each.metric for each in readings if each.value and each.unit != "instructions" and not each.also),
+        None,
+    )
+
+
 def _by_instruction(code: Code, detail: Detail) -> _Counts | None:
-    executed: Counter[str] = Counter()
-    threads: Counter[str] | None = Counter()
+    issued: Counter[str] = Counter()
+    working: Counter[str] | None = Counter()
     for function in code.functions:
         if function is not code.function and function.census and not function.census.matrix():
             continue
@@ -111,12 +140,34 @@ def _by_instruction(code: Code, detail: Detail) -> _Counts | None:
         if counts is None or counts.executed is None:
             return None
         if counts.threads is None:
-            threads = None
+            working = None
+        lanes = instruction_set(function.arch).terms.warp_size
         for name, positions in _matrix_positions(function).items():
-            executed[name] += int(counts.executed[positions].sum())
-            if threads is not None and counts.threads is not None:
-                threads[name] += int(counts.threads[positions].sum())
-    return +executed, None if threads is None else +threads
+            issued[name] += int(counts.executed[positions].sum())
+            if (
+                working is not None
+                and counts.threads is not None
+                and positions[0] not in _stretches(function)
+            ):
+                working[name] += -(-int(counts.threads[positions].sum()) // lanes)  # all lanes or none
+            elif working is not None and (worked := working_counts(function, counts)):
+                working[name] += sum(worked[at] for at in positions)
+    return _Counts(+issued, None if working is None else +working)
+
+
+def working_counts(function: Function, counts: InstructionCounts) -> dict[int, int] | None:
+    """How often each instruction with a descriptor had a true predicate, by position.
+
+    It counts the lanes that are active, which may be one or all. Its neighbours show how many those are.
+    """
+    executed, threads = counts.executed, counts.threads
+    if executed is None or threads is None:
+        return None
+    working = {}
+    for at, stretch in _stretches(function).items():
+        active = int(threads[stretch][executed[stretch] == executed[at]].max())
+        working[at] = -(-int(threads[at]) * int(executed[at]) // active) if active else 0
+    return working
 
 
 @lru_cache(maxsize=1 << 10)
@@ -127,6 +178,39 @@ def _matrix_positions(function: Function) -> dict[str, list[int]]:
             if form.matrix:
                 positions.setdefault(form.name, []).append(position)
     return positions
+
+
+@lru_cache(maxsize=1 << 10)
+def _stretches(function: Function) -> dict[int, slice]:
+    """For each instruction with a descriptor, the code around it in which no lane can join or leave."""
+    if not function.census or not any(map(has_descriptor, function.census.matrix())):
+        return {}
+    forms = instruction_set(function.arch).forms(function)
+    ends = [
+        -1,
+        *(at for at, form in enumerate(forms) if form.class_ in (Class.CONTROL, Class.SYNC)),
+        len(forms),
+    ]
+    return {
+        at: slice(before + 1, after)
+        for before, after in pairwise(ends)
+        for at in range(before + 1, after)
+        if has_descriptor(forms[at])
+    }
+
+
+def _by_opcode(executed: Mapping[str, int], threads: Mapping[str, int] | None, launch: Launch) -> _Counts:
+    isa, issued = instruction_set(launch.device.arch), _matrix_only(executed, launch)
+    if threads is None:
+        return _Counts(issued, None)
+    working = {
+        name: -(-count // isa.terms.warp_size) for name, count in _matrix_only(threads, launch).items()
+    }
+    # One thread can issue an instruction with a descriptor, so fewer threads need not be fewer executions.
+    is_exact = not any(
+        count < issued[name] and has_descriptor(isa.form_named(name)) for name, count in working.items()
+    )
+    return _Counts(issued, working, is_exact)
 
 
 def _matrix_only(counts: Mapping[str, int], launch: Launch) -> Counter[str]:

@@ -1,33 +1,42 @@
 """What integer instructions make of bits that are partly known, and what a tcgen05 descriptor says."""
 
+import struct
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import product
 
-from sassinspect.model.bits import Bits
-from sassinspect.model.instruction import NUMBER_TYPES, Instruction, Matrix, Operand, OperandKind
+from sassinspect.model.bits import FALSE, TRUE, Bits
+from sassinspect.model.instruction import NUMBER_TYPES, Class, Instruction, Matrix, Operand, OperandKind
 
 Read = Callable[[str], Bits]  # what an instruction finds in a register
 
 _ZERO = Bits.of(0)
-#: By opcode, the input type and the dense K of each type code. The layout is that of CUTLASS's
-#: InstrDescriptor, in mma_sm100_desc.hpp.
+_LARGEST_HALF = 65504
+#: By opcode, the input type and the dense K of each type code. The layout is that of the PTX ISA's section
+#: "Instruction descriptor"; Rubin's longer Ks are in CUTLASS's mma_sm107_desc.hpp.
 _TYPES = {
     "UTCHMMA": {0: ("fp16", 16), 1: ("bf16", 16), 2: ("tf32", 8)},
     "UTCQMMA": {0: ("fp8", 32), 1: ("fp8", 32), 3: ("fp6", 32), 4: ("fp6", 32), 5: ("fp4", 32)},
     "UTCIMMA": {0: ("int8", 32), 1: ("int8", 32)},
 }
+_TYPES["UTCMXQMMA"] = _TYPES["UTCQMMA"]
+_SUMS = {0: "fp16", 1: "fp32", 2: "int32"}
 
 
 def evaluate(instruction: Instruction, read: Read) -> Bits:
     """The known bits of the first register that an instruction writes."""
     opcode = instruction.opcode.removeprefix("U")
+    if opcode in ("VOTE", "VOTEU", "PLOP3"):
+        return _predicate(instruction, read)
+    if opcode == "HFMA2" and instruction.form.class_ is Class.MOVE:
+        return _halves(instruction)
     mnemonic = ".".join((opcode, *(each for each in instruction.modifiers if each != "U32")))
     inputs = [
         _bits(each, read) for each in instruction.operands[1:] if each.kind is not OperandKind.PREDICATE
     ]
     a, b, c, table, *_ = *inputs, *[Bits()] * 4
     match "MOV" if opcode == "R2UR" else mnemonic:
-        case "MOV" | "MOV32I":
+        case "MOV" | "MOV32I" | "MOV.SPILL":
             return a
         case "SEL":
             return a.meet(b)
@@ -48,12 +57,36 @@ def evaluate(instruction: Instruction, read: Read) -> Bits:
     return Bits()
 
 
+def _predicate(instruction: Instruction, read: Read) -> Bits:
+    """One lane's input decides a vote for any only if it is true, and a vote for all only if it is false."""
+    operands = instruction.operands
+    if len(operands) == 2 and operands[0].kind is OperandKind.PREDICATE:
+        deciding = {"ANY": TRUE, "ALL": FALSE}.get(".".join(instruction.modifiers))
+        return deciding if deciding and deciding == _bits(operands[1], read) else Bits()
+    if len(operands) == 7 and isinstance(table := operands[5].value, int):
+        return _looked_up(table, [_bits(each, read) for each in operands[2:5]])
+    return Bits()
+
+
+def _halves(instruction: Instruction) -> Bits:
+    """`HFMA2 R0, -RZ, RZ, high, low` loads a constant, which is printed as two fp16 numbers."""
+    halves = [each.value for each in instruction.operands[3:] if each.kind is OperandKind.IMMEDIATE]
+    is_plain = set(instruction.modifiers) <= {"MMA"} and len(halves) == 2
+    if not is_plain or not all(each is not None and abs(each) <= _LARGEST_HALF for each in halves):
+        return Bits()
+    return Bits.of(int.from_bytes(struct.pack(">2e", *halves)))
+
+
 def _bits(operand: Operand, read: Read) -> Bits:
     if operand.kind is OperandKind.IMMEDIATE and isinstance(operand.value, int):
         return Bits.of(operand.value)
-    if operand.kind is not OperandKind.REGISTER or operand.sign:
+    if operand.kind not in (OperandKind.REGISTER, OperandKind.PREDICATE):
         return Bits()
-    return read(operand.registers[0]) if operand.registers else _ZERO
+    fixed = TRUE if operand.kind is OperandKind.PREDICATE else _ZERO
+    bits = read(operand.registers[0]) if operand.registers else fixed
+    if operand.sign == "-":
+        return bits.inverted().plus(Bits.of(1))
+    return bits.inverted() if operand.sign in ("~", "!") else Bits() if operand.sign else bits
 
 
 def _shifted(bits: Bits, count: Bits, direction: int) -> Bits:
@@ -81,30 +114,55 @@ def _looked_up(table: int, inputs: Sequence[Bits]) -> Bits:
 
 def _byte(low: Bits, high: Bits, source: int | None) -> Bits:
     """A selector above 7 spreads the byte's sign."""
-    chosen = Bits() if source is None or source > 7 else (low, high)[source // 4].shifted(-8 * (source % 4))
+    chosen = Bits() if source is None else (low, high)[source // 4 % 2].shifted(-8 * (source % 4))
+    if source is not None and source > 7:
+        chosen = Bits() if (sign := chosen.field(7, 1)) is None else Bits.of(-sign)
     return chosen.both(Bits.of(0xFF))
 
 
 def described(instruction: Instruction, read: Read) -> Matrix | None:
-    """What an instruction multiplies, with what its descriptor register is known to say."""
-    matrix = instruction.form.matrix
-    names = [
-        each.registers for each in instruction.operands if each.text.startswith("idesc") and each.registers
-    ]
-    if not matrix or not names:
+    """What an instruction multiplies, with what its descriptor register is known to say.
+
+    A size that the known bits leave open is 0 in the shape, and then there is no count of operations.
+    """
+    matrix, operands = instruction.form.matrix, instruction.operands
+    at = next(
+        (at for at, each in enumerate(operands) if each.text.startswith("idesc") and each.registers), None
+    )
+    if not matrix or at is None:
         return matrix
-    bits = read(names[0][0])
-    sparse, n, m = bits.field(2, 1), bits.field(17, 6), bits.field(24, 5)
-    types = _TYPES.get(instruction.opcode, {})
-    named = [types.get(code) for first in (7, 10) if (code := bits.field(first, 3)) is not None]
-    depths = {k for _, k in filter(None, named or types.values())}
-    if instruction.opcode == "UTCOMMA":
-        depths = {64 + 32 * longer for longer in [bits.field(31, 1)] if longer is not None}
-    if len(named) == 2 and all(named):
-        matrix = matrix._replace(
-            input_type=min((name for name, _ in filter(None, named)), key=NUMBER_TYPES.index)
+    bits = read(operands[at].registers[0])
+    is_scaled = instruction.opcode == "UTCOMMA" or any(each.text.startswith("tmem") for each in operands[at:])
+    sparse = bits.field(2, 1)
+    m = 128 * (bits.field(27, 2) or 0) if is_scaled else 16 * (bits.field(24, 5) or 0)
+    n = 8 * (bits.field(17, 6) or 0)
+    types, depths = _types_and_depths(instruction.opcode, bits, is_scaled=is_scaled)
+    k = depths.pop() << sparse if len(depths) == 1 and sparse is not None else 0
+    sums = "fp32" if is_scaled else None if (code := bits.field(4, 2)) is None else _SUMS.get(code)
+    return Matrix(
+        (m, n, k) if m or n or k else None,
+        types.pop() if len(types) == 1 else matrix.input_type,
+        sums or matrix.accumulator_type,
+        bool(sparse),
+        2 * m * n * k or None,
+    )
+
+
+def _types_and_depths(opcode: str, bits: Bits, *, is_scaled: bool) -> tuple[set[str], set[int]]:
+    """The input types and the dense Ks that the known bits leave possible."""
+    if opcode == "UTCOMMA":
+        depths = (
+            {128} if bits.field(3, 1) else {k for code, k in enumerate((64, 96)) if bits.allows(31, 1, code)}
         )
-    if sparse is None or not (m and n) or len(depths) != 1:
-        return matrix
-    m, n, k = 16 * m, 8 * n, depths.pop() << sparse
-    return matrix._replace(shape=(m, n, k), sparse=bool(sparse), operations=2 * m * n * k)
+        return {"fp4"}, depths
+    a, b = (
+        [each for code, each in _TYPES.get(opcode, {}).items() if bits.allows(first, 3, code)]
+        for first in (7, 10)
+    )
+    pairs = [(min(x, y, key=NUMBER_TYPES.index), k) for (x, k), (y, depth) in product(a, b) if k == depth]
+    depths = {k for _, k in pairs}
+    if is_scaled and bits.field(31, 1):
+        depths = {2 * k for k in depths}
+    elif not is_scaled and bits.field(29, 1):
+        depths = set()  # the bit is reserved up to Blackwell, and may be how a later chip lengthens K
+    return {name for name, _ in pairs}, depths

@@ -53,7 +53,11 @@ _FENCES = ("FENCE", "MEMBAR", "UTMACMDFLUSH")
 def meaning(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:
     awaits = _awaits(opcode, modifiers)
     effect = _action(opcode, modifiers, form)
-    return effect._replace(awaits=awaits, polls=opcode == "NANOSLEEP" or awaits is Awaited.SIGNAL)
+    # ELECT picks one lane, and BRA.U.ANY goes round while any lane is left to pick.
+    picks = opcode == "ELECT" or (opcode == "BRA" and "ANY" in modifiers)
+    return effect._replace(
+        awaits=awaits, picks=picks, polls=opcode == "NANOSLEEP" or awaits is Awaited.SIGNAL
+    )
 
 
 def _action(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:

@@ -26,8 +26,12 @@ class Architecture(NamedTuple):
     on_fp64: Sequence[str] = ()
     strays: Sequence[str] = ()
     rates: Mapping[str, int] = {}
+    fp16_sum_rates: Mapping[str, int] = {}
+    halves: str = "no"
+    fast_family: str = ""
     slow: Sequence[str] = ()
-    slow_note: str = ""
+    paces: Mapping[str, Sequence[int]] = {}
+    memory_share: bool = True
     counters: Sequence[str] = ()
     product: Sequence[Mapping[str, Any]] = ()  # a pattern for the name, and the fields that differ
 
@@ -45,7 +49,11 @@ def read_table(name: str) -> dict[str, Any]:
 
 @cache
 def architectures() -> list[Architecture]:
-    return [Architecture(**entry) for entry in read_table("chips")["architecture"]]
+    entries: dict[int, Architecture] = {}
+    for entry in read_table("chips")["architecture"]:
+        like = entries.get(entry.pop("like", 0))
+        entries[entry["numbers"][0]] = like._replace(product=(), **entry) if like else Architecture(**entry)
+    return list(entries.values())
 
 
 @lru_cache(maxsize=256)
@@ -70,4 +78,8 @@ def chip(device: Device) -> Chip | None:
         return None
     types, opcodes, slow = map(frozenset, (entry.types, entry.opcodes, entry.slow))
     copies = (name for name, first in _COPIES.items() if entry.numbers[0] >= first)
-    return Chip(entry.generation, types, opcodes, entry.rates, slow, entry.slow_note, tuple(copies))
+    paces = {int(bits): part / whole for bits, (part, whole) in entry.paces.items()}
+    halves = {"no": False, "yes": True, "perhaps": None}[entry.halves]
+    return Chip(
+        entry.generation, types, opcodes, entry.rates, slow, entry.fast_family, tuple(copies), paces, halves
+    )

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.model.hardware import Reading
 from sassinspect.model.instruction import Form
 from sassinspect.model.launch import Device, Launch
 from sassinspect.profilers.ncu.chips import architecture
 from sassinspect.profilers.ncu.coverage import Coverage, Unit, coverage, parse
+from sassinspect.profilers.ncu.rates import PEAK
 
 ALL_INSTRUCTIONS = "sm__inst_executed_pipe_tensor.sum"
 SHARE_OF_PEAK = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
@@ -20,7 +20,7 @@ DURATION = "gpu__time_duration.sum"
 MEMORY_SHARE = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
 ELAPSED_CYCLES = "sm__cycles_elapsed.avg"
 
-_WITHOUT_MEMORY_SHARE = (70, 72, 87, 88, 101, 110, 121)  # Volta, and the GPUs that share the CPU's memory
+_RARE_TYPES = ("int4", "int1")
 _PARTITIONS_PER_SM = 4
 _CLOCKS = {
     ".avg.pct_of_peak_sustained_elapsed": (
@@ -54,6 +54,7 @@ class _Meaning(NamedTuple):
     covers_all: bool
     also: frozenset[str]
     sees_matrix: bool
+    is_sampled: bool
 
 
 @lru_cache(maxsize=1 << 15)
@@ -77,10 +78,12 @@ def readings(launch: Launch) -> list[Reading]:
     for metric, meaning in _meanings(tuple(launch.metrics), launch.device):
         value = launch.metrics[metric]
         if math.isfinite(value) and value >= 0:
-            unit, to_total, covers, covers_all, also, sees_matrix = meaning
+            unit, to_total, covers, covers_all, also, sees_matrix, is_sampled = meaning
             total = None if to_total is None else value * to_total
             least = _least_cycles(metric, launch) if total is None and unit == "cycles" else total or 0.0
-            found.append(Reading(metric, value, unit, total, covers, covers_all, also, sees_matrix, least))
+            found.append(
+                Reading(metric, value, unit, total, covers, covers_all, also, sees_matrix, least, is_sampled)
+            )
     return found
 
 
@@ -97,7 +100,9 @@ def _least_cycles(metric: str, launch: Launch) -> float:
 def _meanings(metrics: tuple[str, ...], device: Device) -> list[tuple[str, _Meaning]]:
     """The launches of one profile nearly always share their metrics, so this runs once."""
     found = [(metric, meaning) for metric in metrics if (meaning := _meaning(metric, device))]
-    return sorted(found, key=lambda pair: (pair[1].to_total != 1, pair[1].to_total is None))
+    return sorted(
+        found, key=lambda pair: (pair[1].is_sampled, pair[1].to_total != 1, pair[1].to_total is None)
+    )
 
 
 def _meaning(metric: str, device: Device) -> _Meaning | None:
@@ -115,7 +120,13 @@ def _meaning(metric: str, device: Device) -> _Meaning | None:
     elif name.rollup == "avg" and device.multiprocessors:
         to_total = device.multiprocessors * (_PARTITIONS_PER_SM if name.unit == "smsp" else 1)
     return _Meaning(
-        seen.unit, to_total, seen.covers, seen.everything, frozenset(seen.also), bool(seen.opcodes)
+        seen.unit,
+        to_total,
+        seen.covers,
+        seen.everything,
+        frozenset(seen.also),
+        bool(seen.opcodes),
+        name.realtime,
     )
 
 
@@ -157,13 +168,17 @@ def profile_arguments(device: Device, metrics: Sequence[str] = ()) -> list[str]:
     gpu = architecture(device)
     # SourceCounters has each instruction's counts and samples. The counters serve ranges and graphs.
     needed = [DURATION, ELAPSED_CYCLES]
-    if gpu and sm_number(device.arch) not in _WITHOUT_MEMORY_SHARE:
+    if gpu and gpu.memory_share:
         needed.append(MEMORY_SHARE)
     if gpu is None or gpu.counters:
         needed += [SHARE_OF_PEAK, *metrics_for(device)]
+    operations = {name: seen for name, seen in counters_of(device).items() if seen.unit == "operations"}
     if gpu and any(opcode.startswith("UTC") for opcode in gpu.opcodes):
-        # These instructions have their shape in a descriptor, so counting them gives no FLOPs.
-        needed += [f"{name}.sum" for name, seen in counters_of(device).items() if seen.unit == "operations"]
+        # A descriptor that is made at run time leaves the shape or the type of these instructions open.
+        needed += [f"{name}.sum" for name in operations]
+    # Where the rate depends on the product, the report has to say it.
+    unrated = set(gpu.types).difference(gpu.rates, _RARE_TYPES) if gpu else set()
+    needed += [f"{name}.{PEAK}" for name, seen in operations.items() if unrated.intersection(seen.inputs)]
     return [
         "--nvtx",
         "--section",

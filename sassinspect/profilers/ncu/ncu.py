@@ -10,6 +10,7 @@ from sassinspect.profilers.ncu.chips import chip
 from sassinspect.profilers.ncu.counters import metrics_for, profile_command, readings
 from sassinspect.profilers.ncu.glossary import explain_metric, matrix_architectures, matrix_counters
 from sassinspect.profilers.ncu.operations import scalar_operations, tensor_operations
+from sassinspect.profilers.ncu.rates import dense_rates
 from sassinspect.profilers.ncu.usage import usage
 
 NAME = "Nsight Compute"

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from sassinspect.isa.nvidia.arch import sm_number
 from sassinspect.model.instruction import NUMBER_TYPES, Form
 from sassinspect.model.launch import Device, Launch
-from sassinspect.model.operations import Operations
+from sassinspect.model.operations import Operations, Work
 from sassinspect.phrases import listed
 from sassinspect.profilers.ncu.chips import Architecture, architecture, architectures
 from sassinspect.profilers.ncu.coverage import Coverage, coverage, parse
+from sassinspect.profilers.ncu.rates import NEVER_SPARSE, is_slow
 
 _PARTITIONS_PER_SM = 4
 _RATE = "sum.per_cycle_elapsed"  # all that the roofline sections keep
@@ -58,49 +59,41 @@ def _sources(metrics: tuple[str, ...], device: Device) -> dict[str, _Source]:
     return {counter: min(sources) for counter, sources in found.items()}
 
 
-class _Work(NamedTuple):
-    """The finest split that the tensor counters make. Each counter is a sum over some of these."""
-
-    opcode: str
-    input_type: str
-    accumulator: str | None
-    sparse: bool
-
-    def may_be(self, form: Form) -> bool:
-        matrix = form.matrix
-        if matrix is None or form.opcode != self.opcode:
-            return False
-        return (
-            matrix.input_type in (None, self.input_type)
-            and (self.accumulator is None or matrix.accumulator_type in (None, self.accumulator))
-            and (matrix.shape is None or matrix.sparse == self.sparse)
-        )
+def _may_be(work: Work, form: Form) -> bool:
+    matrix = form.matrix
+    if matrix is None or form.opcode != work.opcode:
+        return False
+    return (
+        matrix.input_type in (None, work.input_type)
+        and (work.accumulator is None or matrix.accumulator_type in (None, work.accumulator))
+        and (matrix.shape is None or matrix.sparse == work.sparse)
+    )
 
 
 _ACCUMULATORS: Mapping[str, tuple[str | None, ...]] = {
     **dict.fromkeys(("tf32", "bf16"), ("fp32",)),
     **dict.fromkeys(("fp16", "fp8", "fp6", "fp4"), ("fp32", "fp16")),
 }
-_NEVER_SPARSE = ("fp64", "int1")
 
 
-def _work_of(seen: Coverage) -> frozenset[_Work]:
+def _work_of(seen: Coverage) -> frozenset[Work]:
+    """The finest split that the tensor counters make. Each counter is a sum over some of these."""
     return frozenset(
-        _Work(opcode, input_type, accumulator, sparse)
+        Work(opcode, input_type, accumulator, sparse)
         for opcode, input_type, sparse in product(seen.opcodes, seen.inputs, (False, True))
         for accumulator in _ACCUMULATORS.get(input_type, (None,))
         if seen.accumulator in (None, accumulator) and seen.sparse in (None, sparse)
-        if not (sparse and input_type in _NEVER_SPARSE)
+        if not (sparse and input_type in NEVER_SPARSE)
     )
 
 
-def _work_by_counter(names: Collection[str], gpu: Architecture | None) -> dict[str, frozenset[_Work]]:
+def _work_by_counter(names: Collection[str], gpu: Architecture | None) -> dict[str, frozenset[Work]]:
     covered = {name: coverage(name, gpu) for name in names}
     return {name: _work_of(seen) for name, seen in covered.items() if seen and seen.unit == "operations"}
 
 
 class _Plan(NamedTuple):
-    terms: tuple[tuple[_Source, tuple[str, ...]], ...]  # counters that do not overlap, and their types
+    terms: tuple[tuple[_Source, tuple[str, ...], frozenset[Work]], ...]  # counters that do not overlap
     unmeasured: frozenset[str]
     collect: tuple[str, ...]
 
@@ -113,7 +106,7 @@ def _tensor_plan(metrics: tuple[str, ...], device: Device, forms: frozenset[Form
     )
     possible = {work for works in offered.values() for work in works}
     if forms is not None:
-        possible = {work for work in possible if any(map(work.may_be, forms))}
+        possible = {work for work in possible if any(_may_be(work, form) for form in forms)}
     sources = _sources(metrics, device)
     collected = {name: works & possible for name, works in _work_by_counter(sources, gpu).items()}
 
@@ -124,17 +117,26 @@ def _tensor_plan(metrics: tuple[str, ...], device: Device, forms: frozenset[Form
 
     terms = []
     left = set(possible)
-    for name in sorted(collected, key=lambda name: (len(types(name)), -len(collected[name]), len(name))):
+    # Counters that tell dense from sparse come first, unless they leave a part of their type unmeasured.
+    split = {
+        work for works in collected.values() if len({each.sparse for each in works}) == 1 for work in works
+    }
+
+    def rank(name: str) -> tuple[int, bool, int, int]:
+        is_coarse = len({work.sparse for work in collected[name]}) > 1 and collected[name] <= split
+        return len(types(name)), is_coarse, -len(collected[name]), len(name)
+
+    for name in sorted(collected, key=rank):
         if collected[name] and collected[name] <= left:
             left -= collected[name]
-            terms.append((sources[name], types(name)))
+            terms.append((sources[name], types(name), collected[name]))
     # Each generation has its own names. A source page does not name the GPU, but its opcodes give a hint.
     opcodes = {form.opcode for form in forms or ()}
     likely = gpu or next((each for each in architectures() if opcodes and opcodes <= set(each.opcodes)), None)
     names = likely.counters if likely else ()
     collect = tuple(f"sm__{name}.sum" for name in names if left.intersection(offered.get(name, ())))
     # A type that no counter of this GPU sees is not measured either.
-    unseen = {form for form in forms or () if not any(work.may_be(form) for work in possible)}
+    unseen = {form for form in forms or () if not any(_may_be(work, form) for work in possible)}
     unmeasured = {work.input_type for work in left}
     unmeasured.update(form.matrix.input_type or "fp16" for form in unseen if form.matrix)
     return _Plan(tuple(terms), frozenset(unmeasured), collect)
@@ -145,12 +147,14 @@ def tensor_operations(launch: Launch, forms: frozenset[Form] | None) -> Operatio
     plan = _tensor_plan(tuple(launch.metrics), launch.device, matrix)
     totals: Counter[str] = Counter()
     unmeasured = set(plan.unmeasured)
+    by_work = {}
     notes = []
-    for source, types in plan.terms:
+    for source, types, works in plan.terms:
         if (total := source.total(launch)) is None:
             unmeasured.update(types)
         elif total:
             totals[types[0]] += total
+            by_work[works] = total
             if len(types) > 1:
                 notes.append(f"One counter holds {listed(types)}, so their sum is given as {types[0]}.")
     if not plan.terms or (unmeasured and not totals):
@@ -161,8 +165,31 @@ def tensor_operations(launch: Launch, forms: frozenset[Form] | None) -> Operatio
         unmeasured=frozenset(unmeasured),
         notes=tuple(dict.fromkeys(notes)),
         collect=plan.collect,
-        estimated=bool(totals) and any(source.is_rate for source, _ in plan.terms),
+        estimated=bool(totals) and any(source.is_rate for source, *_ in plan.terms),
+        by_work=by_work,
     )
+
+
+def rated_share(launch: Launch) -> float | None:
+    """The percentage of the chip's rate that counters of operations state themselves."""
+    shares = (launch.metrics[metric] for metric in _rated(tuple(launch.metrics), launch.device))
+    total = sum(share for share in shares if share > 0)
+    return min(total, 100) if 0 < total <= 101 else None
+
+
+@lru_cache(maxsize=256)
+def _rated(metrics: tuple[str, ...], device: Device) -> list[str]:
+    """Shares that do not overlap, of counters whose peak is the chip's rate for the work that they see."""
+    gpu = architecture(device)
+    chosen: list[str] = []
+    taken: set[Work] = set()
+    for metric in sorted(metrics, key=len):
+        name = parse(metric) if metric.endswith(".pct_of_peak_sustained_elapsed") else None
+        seen = coverage(name.counter, gpu) if name and name.rollup.startswith(("avg", "sum")) else None
+        if name and seen and seen.sparse is not None and not (name.realtime or is_slow(seen, gpu)):
+            chosen += [metric] if taken.isdisjoint(works := _work_of(seen)) else []
+            taken |= works if metric in chosen else set()
+    return chosen
 
 
 class _Scalar(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sassinspect.model.hardware import Usage
 from sassinspect.model.launch import Launch
 from sassinspect.profilers.ncu.counters import ELAPSED_CYCLES, readings
+from sassinspect.profilers.ncu.operations import rated_share
 
 # LaunchStats alone brings the GPC's clock, which is the SMs' clock.
 _ELAPSED = (ELAPSED_CYCLES, "sm__cycles_elapsed.max", "gpc__cycles_elapsed.avg", "gpc__cycles_elapsed.max")
@@ -22,7 +23,7 @@ def usage(launch: Launch) -> Usage:
     if cycles and active:
         # A share of the active cycles leaves out the SMs that had no block.
         shares += [(each, each.value * active / cycles) for each in busy if each.metric.endswith(_OF_ACTIVE)]
-    return Usage(cycles, tuple(shares), _first(launch, _DRAM))
+    return Usage(cycles, tuple(shares), _first(launch, _DRAM), rated_share(launch))
 
 
 def _first(launch: Launch, metrics: Iterable[str]) -> float | None:

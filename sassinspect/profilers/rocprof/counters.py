@@ -36,6 +36,8 @@ _COUNTED_OPCODES = ("v_mfma", "v_smfmac")
 _FIRST_COUNTED = "gfx90a"  # every later CDNA chip has its counters too
 _SIMDS_PER_CU = 4
 _SQ_COUNTERS_PER_PASS = 8
+#: It divided by the compute units, and later versions divide by their SIMDs.
+_OLD_SHARE = "which rocprofiler-sdk of 2024 gives four times too high"
 _SCALAR = re.compile(r"SQ_INSTS_VALU_(ADD|MUL|FMA)_F(16|32|64)")
 
 
@@ -102,7 +104,8 @@ def readings(launch: Launch) -> list[Reading]:
             counter = known_counters()[name]
             total = None if counter.factor is None else value * counter.factor
             covers_all = counter.kind is None or silent_together
-            found.append(Reading(name, value, counter.unit, total, counter.covers, covers_all, frozenset()))
+            reading = Reading(name, value, counter.unit, total, counter.covers, covers_all, frozenset())
+            found.append(reading._replace(may_be_too_high=_OLD_SHARE) if name == SHARE_OF_PEAK else reading)
     return found
 
 
@@ -113,7 +116,7 @@ def usage(launch: Launch) -> Usage:
     shares: list[tuple[Reading, float]] = []
     for reading in readings(launch):
         if reading.metric == SHARE_OF_PEAK:
-            shares.insert(0, (reading, reading.value))
+            shares.append((reading, reading.value))
         elif reading.metric == BUSY_CYCLES and cycles and (units := launch.device.multiprocessors):
             shares.append((reading, 100 * reading.value / (cycles * units * _SIMDS_PER_CU)))
     return Usage(cycles, tuple(shares), None)
@@ -165,6 +168,8 @@ def explain_metric(name: str, device: Device) -> MetricHelp:
     having = [arch for arch in archs if (kinds := kinds_of(Device(arch=arch))) and kind in (None, *kinds)]
     coverage = tuple(((arch,), _described(metric, Device(arch=arch))) for arch in having if arch)
     notes = () if having else (f"{device.arch} does not have it.",)
+    if having and metric == SHARE_OF_PEAK:
+        notes = (f"Prefer {BUSY_CYCLES} and {ELAPSED_CYCLES} to this share, {_OLD_SHARE}.",)
     return MetricHelp(metric, known_counters()[metric].meaning, notes=notes, coverage=coverage)
 
 

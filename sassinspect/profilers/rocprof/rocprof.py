@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from sassinspect.isa.amd.targets import generation
 from sassinspect.model.hardware import Chip
 from sassinspect.model.instruction import Awaited, Form
-from sassinspect.model.launch import Device
+from sassinspect.model.launch import Device, Launch
+from sassinspect.model.operations import Work
 from sassinspect.profilers.rocprof.counters import (
     ALL_INSTRUCTIONS,
     explain_metric,
@@ -29,6 +30,11 @@ STALLS: Mapping[str, Awaited] = {}  # its tables have no samples
 def chip(device: Device) -> Chip | None:
     gpu = generation(device.arch)
     return gpu.chip if gpu else None
+
+
+def dense_rates(launch: Launch, work: Work) -> set[float]:
+    gpu = chip(launch.device)
+    return {gpu.rates[work.input_type]} if gpu and work.input_type in gpu.rates else set()
 
 
 def metrics_for(device: Device, forms: Collection[Form]) -> list[str]:

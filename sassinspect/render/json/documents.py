@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
+from sassinspect.analysis.flops.forms import MatrixForm, matrix_forms
 from sassinspect.analysis.flops.peak import Peak, peak_of
 from sassinspect.model.finding import Location, Measurement
 from sassinspect.model.kernel import Kernel
@@ -43,6 +44,7 @@ def kernel_json(kernel: Kernel, display_name: str) -> Json:
     census = function.census if function else None
     matrix = {form.name: count for form, count in code.matrix().items()} if code and census else None
     opcodes, classes = census.totals() if census else (None, None)
+    working = kernel.evidence.working_forms
     return {
         "name": kernel.name,
         "display_name": display_name,
@@ -71,12 +73,24 @@ def kernel_json(kernel: Kernel, display_name: str) -> Json:
             "executed": None
             if kernel.executed is None
             else dict.fromkeys(matrix or (), 0) | dict(kernel.executed),
+            "working": None if working is None else dict.fromkeys(matrix or (), 0) | dict(working),
+            "forms": _forms_json(kernel) if matrix or kernel.executed else None if matrix is None else [],
             **peak_json(peak_of(kernel)),
         },
         "layers": [layer._asdict() for layer in code.layers] if code else [],
         "verdict": kernel.verdict.value,
         "basis": kernel.basis,
     }
+
+
+def _forms_json(kernel: Kernel) -> list[Json]:
+    """The descriptors of code that never ran are filled in only where they have been read."""
+    return [_form_json(each) for each in matrix_forms(kernel, decode=bool(kernel.launches))]
+
+
+def _form_json(each: MatrixForm) -> Json:
+    counts = {"instructions": each.instructions, "executed": each.issued, "working": each.working}
+    return {"name": each.name, "mnemonic": each.form.name, **each.multiply._asdict(), **counts}
 
 
 def _largest_first(counts: Mapping[Any, int]) -> Json:
@@ -90,6 +104,8 @@ def peak_json(peak: Peak | None) -> Json:
         "peak_metric": peak and peak.metric,
         "peak_is_upper_bound": peak and peak.at_most,
         "peak_note": peak and peak.note,
+        "peak_is_lower_bound": peak and peak.at_least,
+        "pipe_busy_percent": None if not peak or peak.busy is None else float(f"{peak.busy:.4g}"),
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sassinspect.analysis.flops.forms import read_descriptors
 from sassinspect.analysis.flops.peak import peak_of_launches
 from sassinspect.analysis.flops.totals import Flops, arithmetic_of, duration_of, total_of
 from sassinspect.analysis.flops.useful import Padding
@@ -15,6 +16,7 @@ Launches = Sequence[tuple[Kernel, Launch, Flops]]
 
 
 def flops_json(survey: Survey, launches: Launches, padding: Padding | None) -> Json:
+    read_descriptors([kernel for kernel in survey.kernels if not kernel.launches])
     total = total_of([flops for _, _, flops in launches])
     return {
         "launches": (_launch_json(survey, *each) for each in launches),

@@ -31,6 +31,9 @@ def listing_json(
             "threads": None if counts.threads is None else int(counts.threads[at]),
             "samples": None if counts.samples is None else int(counts.samples[at]),
             "stalls": stall_reasons(counts, at) if counts.stalls else None,
+            "multiplies": each._asdict()
+            if (each := instruction.form.matrix and analysis.matrix(at))
+            else None,
             "source": place._asdict() if place else None,
         } | ({"control": instruction.control and instruction.control._asdict()} if control else {})
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sassinspect.analysis.flops.forms import read_descriptors
 from sassinspect.analysis.flops.peak import Peak, peak_of_launches
 from sassinspect.analysis.flops.totals import Flops, arithmetic_of, duration_of, total_of
 from sassinspect.analysis.flops.useful import Padding, spelled
@@ -26,8 +27,9 @@ MOST_ROWS = 50
 _MOST_NOTES = 8
 _NARROWEST_NAME = 16
 _UNITS = Flops._fields
-_HEADER = ("time", "unit", "type", "operations", "rate", "peak")
-_RATE = _HEADER.index("rate")
+_HEADER = ("time", "unit", "type", "operations", "rate", "peak", "busy")
+#: What a narrow terminal goes without, in this order. The rate follows from the two columns before it.
+_OPTIONAL = (_HEADER.index("rate"), _HEADER.index("busy"))
 
 
 class _Entry(NamedTuple):
@@ -64,10 +66,14 @@ def flops_lines(survey: Survey, measured: Measured, terminal: Terminal, by: str 
         parts = [getattr(flops, unit) for _, flops in pairs]
         yield from terminal.prose(_method(parts), lead=(f"{_word(unit, survey).capitalize()}: ", "bold"))
     if peaks := [entry.peak for entry in shown if entry.peak]:
-        # Each method stands once, with its note if any row has one.
-        methods = {peak.method: peak.source for peak in sorted(peaks, key=lambda peak: bool(peak.note))}
+        sources = "; or by ".join(dict.fromkeys(peak.source for peak in peaks))
+        busy = (
+            " The pipe is busy for longer, by the cycle counter."
+            if any(each.is_busier for each in peaks)
+            else ""
+        )
         yield from terminal.prose(
-            f"by {listed(methods.values(), conjunction='or')}.",
+            f"by {sources}.{busy}",
             lead=(f"Share of {_word('tensor', survey)} peak: ", "bold"),
         )
     yield from _notes(survey, measured, terminal)
@@ -104,6 +110,7 @@ def _table(
         blocks.append((total, _rows(total, _UNITS, survey, with_zeros=True)))
     timed = any(entry.duration_ns for entry in entries)
     columns = [*(range(5) if timed else range(1, 4)), *([5] if any(entry.peak for entry in entries) else [])]
+    columns += [6] if any(entry.peak and entry.peak.is_busier for entry in entries) else []
     rows: list[list[Piece]] = [[(name, "bold") for name in (first_column, *(_HEADER[at] for at in columns))]]
     owners: list[Kernel | None] = []
     for entry, block in blocks:
@@ -111,22 +118,22 @@ def _table(
             # In a pipe each row stands alone, for grep.
             repeated = position > 0 and terminal.width is not None
             cells[0] = "" if repeated else cells[0]
-            cells.append(str(entry.peak) if entry.peak and position == 0 else "")
+            cells += (str(entry.peak), entry.peak.busy_text) if entry.peak and position == 0 else ("", "")
             tag = "" if repeated else entry.tag
             rows.append([tag if entry.kernel else (tag, "bold"), *(cells[at] for at in columns)])
             owners.append(None if repeated else entry.kernel)
-    align = ">" + "".join("><<>>>"[at] for at in columns)
+    align = ">" + "".join("><<>>>>"[at] for at in columns)
     kernels = list(dict.fromkeys(entry.kernel for entry in entries if entry.kernel))
     longest = max((len(survey.names[kernel.name]) for kernel in kernels), default=0)
     room = None
     if terminal.width:
         widths = [max(len(text_of(row[at])) for row in rows) + 2 for at in range(len(align))]
-        # The rate follows from the two columns before it, so it is the one to give way.
-        if _RATE in columns and sum(widths) + min(_NARROWEST_NAME, longest) > terminal.width:
-            dropped = 1 + columns.index(_RATE)
-            rows = [row[:dropped] + row[dropped + 1 :] for row in rows]
-            align = align[:dropped] + align[dropped + 1 :]
-            del widths[dropped]
+        for optional in _OPTIONAL:
+            if optional in columns and sum(widths) + min(_NARROWEST_NAME, longest) > terminal.width:
+                dropped = 1 + columns.index(optional)
+                rows = [row[:dropped] + row[dropped + 1 :] for row in rows]
+                align = align[:dropped] + align[dropped + 1 :]
+                del widths[dropped], columns[dropped - 1]
         room = max(terminal.width - sum(widths), _NARROWEST_NAME)
     names = labels(kernels, survey.names, room)
     if first_column == "launch" and len(survey.programs) == 1:  # the ids tell the rows apart
@@ -272,6 +279,7 @@ def code_lines(
     survey: Survey, kernels: Sequence[Kernel], terminal: Terminal, by: str | None
 ) -> Iterator[Line]:
     """What one execution of each arithmetic instruction is worth, for code that was not run."""
+    read_descriptors(kernels)
     arithmetic = {
         kernel: arithmetic_of(kernel.code) for kernel in kernels if kernel.code and kernel.functions
     }
@@ -279,7 +287,9 @@ def code_lines(
     shown = working if by else working[:MOST_ROWS]
     header = ("instruction", "in code", "type", "operations each")
     rows: list[list[Piece]] = [[(name, "bold") for name in (*header, "kernel")]]
-    names = labels(shown, survey.names, terminal.width and max(terminal.width - 66, _NARROWEST_NAME))
+    widest = max((len(each.display_name) for kernel in shown for each in arithmetic[kernel]), default=0)
+    room = terminal.width and max(terminal.width - max(66, widest + 38), _NARROWEST_NAME)
+    names = labels(shown, survey.names, room)
     for kernel in shown:
         terms = instruction_set(kernel.arch).terms
         for position, each in enumerate(arithmetic[kernel]):
@@ -290,7 +300,9 @@ def code_lines(
             )
             name = "" if position and terminal.width else names[kernel]
             style = "green" if each.unit == "tensor" else ""
-            rows.append([(each.name, style), f"{each.instructions:,}", each.number_type or "?", worth, name])
+            rows.append(
+                [(each.display_name, style), f"{each.instructions:,}", each.number_type or "?", worth, name]
+            )
     if shown:
         yield from table(rows, "<><><")
         yield []

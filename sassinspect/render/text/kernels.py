@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from sassinspect.analysis.flops.forms import read_descriptors, read_forms
 from sassinspect.analysis.flops.peak import peak_of
 from sassinspect.analysis.patterns.mix import main_arithmetic
 from sassinspect.diagnosis.survey import MANY_KERNELS, Survey
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Gap
 from sassinspect.model.kernel import Kernel, Verdict
-from sassinspect.phrases import percent
+from sassinspect.phrases import counted, percent
 from sassinspect.render.labels import labels
 from sassinspect.render.styles import VERDICT_STYLES
 from sassinspect.render.text.terminal import Line, Piece, Terminal, table, text_of
@@ -23,8 +24,17 @@ def kernel_lines(survey: Survey, kernels: Sequence[Kernel], terminal: Terminal) 
     if not survey.is_profile and (len(survey.kernels) > MANY_KERNELS or _is_library(survey)):
         yield from _summary(survey.kernels, terminal)
         yield []
-    if not kernels:
-        return
+    if kernels:
+        unread = read_descriptors(kernels)
+        yield from _kernel_table(survey, kernels, terminal)
+        if unread and terminal.width is not None:
+            yield []
+            yield from terminal.prose(
+                f"Shapes are not decoded for {counted(unread, 'kernel')}: choose a few with -k."
+            )
+
+
+def _kernel_table(survey: Survey, kernels: Sequence[Kernel], terminal: Terminal) -> Iterator[Line]:
     columns = _columns(survey, kernels)
     whole = labels(kernels, survey.names, arch_shown="arch" in columns)
     if terminal.width is None:
@@ -38,6 +48,8 @@ def kernel_lines(survey: Survey, kernels: Sequence[Kernel], terminal: Terminal) 
         columns["matrix"] = ("<", [_matrix(kernel, brief=True) for kernel in kernels])
     if terminal.width - _width(columns, gap) < wanted:
         gap = 1
+    if terminal.width - _width(columns, gap) < min(wanted, _NARROWEST_NAME):
+        columns.pop("busy", None)
     room = max(terminal.width - _width(columns, gap), _NARROWEST_NAME)
     short = labels(kernels, survey.names, room, arch_shown="arch" in columns)
     yield from _table({"kernel": ("<", list(short.values())), **columns}, gap)
@@ -58,8 +70,9 @@ def kernel_rows(survey: Survey, kernels: Sequence[Kernel]) -> Iterator[Sequence[
             "instructions",
         ),
         *("registers", "arithmetic", "tensor_opcodes", "tensor_instructions", "tensor_executed", "verdict"),
-        "tensor_percent_of_peak",
+        *("tensor_percent_of_peak", "tensor_pipe_busy", "tensor_working", "tensor_shapes"),
     )
+    read_descriptors(kernels)
     for kernel in kernels:
         code = kernel.code if kernel.has_code else None
         matrix = code.matrix() if code else None
@@ -80,6 +93,9 @@ def kernel_rows(survey: Survey, kernels: Sequence[Kernel]) -> Iterator[Sequence[
             None if kernel.executed is None else sum(kernel.executed.values()),
             kernel.verdict.value,
             f"{peak.percent:.4g}" if (peak := peak_of(kernel)) else None,
+            f"{peak.busy:.4g}" if peak and peak.busy is not None else None,
+            None if kernel.evidence.working_forms is None else kernel.evidence.working.least,
+            "; ".join(each.name for each in read_forms(code)) if code and matrix else None,
         )
 
 
@@ -105,6 +121,8 @@ def _columns(survey: Survey, kernels: Sequence[Kernel]) -> _Columns:
     if survey.is_profile and any(peaks := [peak_of(kernel) for kernel in kernels]):
         absent = (_UNKNOWN if kernel.verdict is Verdict.USED else "-" for kernel in kernels)
         columns["peak"] = (">", [str(peak or other) for peak, other in zip(peaks, absent, strict=True)])
+        if any(peak and peak.is_busier for peak in peaks):
+            columns["busy"] = (">", [peak.busy_text if peak else "-" for peak in peaks])
     columns["verdict"] = ("<", [(kernel.verdict.value, VERDICT_STYLES[kernel.verdict]) for kernel in kernels])
     return columns
 
@@ -121,7 +139,9 @@ def _arithmetic(kernel: Kernel) -> str:
 
 def _matrix(kernel: Kernel, *, brief: bool) -> Piece:
     """The commonest matrix instruction, and how many other kinds there are."""
-    if kernel.code and kernel.has_code:
+    if kernel.code and kernel.evidence.in_code and not brief and (described := read_forms(kernel.code)):
+        counts = Counter({each.name: each.instructions or 0 for each in described})
+    elif kernel.code and kernel.has_code:
         counts = Counter({form.name: count for form, count in kernel.code.matrix().items()})
     elif kernel.executed:
         counts = Counter(kernel.executed)

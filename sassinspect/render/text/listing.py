@@ -6,8 +6,8 @@ from pathlib import PureWindowsPath
 
 from sassinspect.analysis.cfg.graph import Block, Graph
 from sassinspect.analysis.cfg.loops import Loop
-from sassinspect.analysis.flops.useful import spelled
 from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.profile.evidence import has_descriptor
 from sassinspect.model.code import SourceLine
 from sassinspect.model.instruction import Flow
 from sassinspect.model.launch import InstructionCounts
@@ -145,10 +145,8 @@ def _numbers(analysis: FunctionAnalysis, at: int, widths: dict[str, int]) -> Ite
 
 def _notes(analysis: FunctionAnalysis, block: Block, at: int) -> Iterator[Piece]:
     instruction, counts = analysis.graph.instructions[at], analysis.counts
-    if plain := instruction.form.matrix:
-        matrix = analysis.matrix(at) or plain
-        facts = [spelled(matrix.shape), matrix.input_type] if matrix.shape and not plain.shape else []
-        note = " ".join(filter(None, ["  ◀ tensor", *facts]))
+    if multiply := instruction.form.matrix and analysis.matrix(at):
+        note = f"  ◀ tensor {multiply if has_descriptor(instruction.form) else ''}".rstrip()
         if not analysis.ran(at):
             yield f"{note}, never ran", styles.ALERT.terminal
         elif counts.executed is not None and counts.threads is not None and not counts.threads[at]:
