@@ -31,6 +31,7 @@ for arch in sm_75 sm_80 sm_86 sm_89 sm_90a sm_100a sm_120a; do
 done
 for arch in sm_75 sm_90a sm_120a; do compile arithmetic $arch; done
 compile lookalikes sm_86
+compile tcgen05 sm_100a
 for arch in sm_80 sm_120a; do
   compile callee $arch -rdc=true
   compile undefined_callee $arch -rdc=true

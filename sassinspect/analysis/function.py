@@ -8,6 +8,7 @@ from functools import cached_property
 from sassinspect.analysis.cfg.branches import skipping_branches
 from sassinspect.analysis.cfg.graph import Block, Graph
 from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.dataflow.barriers import Barriers
 from sassinspect.analysis.dataflow.constants import KnownBits
 from sassinspect.analysis.dataflow.values import Values
 from sassinspect.analysis.flops.forms import keep_descriptors
@@ -51,6 +52,11 @@ class FunctionAnalysis:
     @cached_property
     def _bits(self) -> KnownBits:
         return KnownBits(self.values)
+
+    @cached_property
+    def barriers(self) -> Barriers:
+        """The signals on each barrier in shared memory, from the instructions that ran."""
+        return Barriers(self.values, filter(self.ran, range(len(self.graph.instructions))))
 
     def ran(self, position: int) -> bool:
         """Whether an instruction may have run: true unless the profile shows that it did not."""

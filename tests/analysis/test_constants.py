@@ -41,6 +41,16 @@ def test_a_known_bit_of_a_sum_is_right(a, b, hidden_a, hidden_b):
         ],
         [f"UMOV UR4, {DESCRIPTOR >> 4:#x}", "USHF.L.U32 UR7, UR4, 0x4, URZ"],
         [f"UMOV UR7, {DESCRIPTOR:#x}", "ULOP3.LUT UR7, UR7, 0x1, URZ, 0x3c, !UPT", "@P0 BRA 0x10"],
+        [f"UMOV UR7, {DESCRIPTOR:#x}", "MOV.SPILL R2, UR7", "UMOV UR7, 0x0", "R2UR.FILL UR7, R2"],
+        [f"MOV R2, {DESCRIPTOR:#x}", "STL [R1+0x4], R2", "LDL R3, [R1+0x4]", "R2UR UR7, R3"],
+        [f"UMOV.64 UR6, {DESCRIPTOR << 32:#x}"],
+        [
+            "HFMA2 R0, -RZ, RZ, 0.0001296997070312500, 6.96182250976562500e-05",
+            "R2UR UR7, R0",
+        ],  # 0x0840, 0x0490
+        [f"MOV R2, {DESCRIPTOR:#x}", "ELECT P0, URZ, PT", "@P0 R2UR UR7, R2"],
+        [f"MOV R2, {DESCRIPTOR:#x}", "@P0 R2UR P1, UR7, R2", "@P0 BRA.U.ANY 0x10"],
+        [f"MOV R2, {-DESCRIPTOR:#x}", "IADD3 R3, PT, PT, -R2, RZ, RZ", "R2UR UR7, R3"],
     ],
 )
 def test_a_descriptor_gives_the_shape(lines):
@@ -62,6 +72,43 @@ def test_a_descriptor_gives_the_shape(lines):
 )
 def test_bits_that_are_not_known_give_no_shape(lines):
     assert analysis_from([*lines, UTCHMMA, "EXIT"]).matrix(len(lines)).shape is None
+
+
+@pytest.mark.parametrize(
+    ("between", "is_known"),
+    [
+        (["VOTEU.ALL UP1, P1"], True),
+        (["PLOP3.LUT P2, PT, P1, PT, PT, 0x80, 0x8", "VOTEU.ALL UP1, P2"], True),
+        (["PLOP3.LUT P2, PT, P1, PT, PT, 0x8, 0x80", "VOTEU.ALL UP1, P2"], False),  # its opposite
+        (["ISETP.NE.AND P1, PT, R1, RZ, PT", "VOTEU.ALL UP1, P1"], False),
+        (["VOTEU.ALL UP1, P3"], False),
+    ],
+)
+def test_a_guarded_write_counts_where_the_multiply_has_the_same_condition(between, is_known):
+    lines = [
+        "ISETP.NE.AND P1, PT, R0, RZ, PT",
+        "VOTEU.ALL UP0, P1",
+        f"@!UP0 UMOV UR7, {DESCRIPTOR:#x}",
+        *between,
+    ]
+    multiply = analysis_from([*lines, f"@!UP1 {UTCHMMA}", "EXIT"]).matrix(len(lines))
+    assert multiply.shape == ((128, 256, 16) if is_known else None)
+
+
+@pytest.mark.parametrize(
+    ("opcode", "scales", "descriptor", "said"),
+    [
+        ("UTCHMMA", "", DESCRIPTOR | 1 << 2, "128×256×32 bf16 sparse"),
+        ("UTCQMMA", "", 5 << 7 | 4 << 10 | 1 << 17 | 4 << 24, "64×8×32 fp6"),
+        ("UTCQMMA", "tmem[UR8], ", 1 << 17 | 1 << 23 | 2 << 27 | 3 << 29, "256×8×32 fp8"),
+        ("UTCQMMA", "tmem[UR8], ", 1 << 17 | 1 << 27 | 1 << 31, "128×8×64 fp8"),
+        ("UTCOMMA", "tmem[UR8], ", 1 << 17 | 1 << 27 | 1 << 31, "128×8×96 fp4"),
+        ("UTCOMMA", "tmem[UR8], ", 1 << 3 | 1 << 17 | 1 << 24 | 1 << 27, "128×8×128 fp4"),
+    ],
+)
+def test_each_layout(opcode, scales, descriptor, said):
+    line = UTCHMMA.replace("UTCHMMA", opcode).replace("UPT", f"{scales}UPT")
+    assert str(analysis_from([f"UMOV UR7, {descriptor:#x}", line, "EXIT"]).matrix(1)) == said
 
 
 def test_show_prints_the_shape(tmp_path):

@@ -36,9 +36,11 @@ def share_waiting(kernel, awaited):
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_time_and_share_of_peak(build):
-    nanoseconds, _, percent = BUILDS[build]
+    nanoseconds, cycles, busy = BUILDS[build]
+    by_flops = 100 * 2 * 4096**3 / (SMS * cycles * FP16_RATE)
     assert gemm(build)["duration_ns"] == nanoseconds
-    assert gemm(build)["tensor"]["percent_of_peak"] == pytest.approx(percent, abs=0.01)
+    assert gemm(build)["tensor"]["percent_of_peak"] == pytest.approx(by_flops, abs=0.01)
+    assert gemm(build)["tensor"]["pipe_busy_percent"] == pytest.approx(busy, rel=0.005)
 
 
 def test_wide_loads_remove_operand_bound():
@@ -73,17 +75,12 @@ def test_loads_in_an_inner_loop_count_as_often_as_they_ran():
     assert "loads with 32 LDG (16-bit)" in run("explain", REPORTS / "gemm_halves.ncu-rep").stdout
 
 
-@pytest.mark.parametrize("build", BUILDS)
-def test_the_note_stands_where_the_counter_is_half_as_much_again_as_the_flops(build):
-    _, cycles, percent = BUILDS[build]
-    by_flops = 100 * 2 * 4096**3 / (SMS * cycles * FP16_RATE)
-    noted = gemm(build)["tensor"]["peak_note"] is not None
-    assert by_flops / percent == pytest.approx(2 / 3 if noted else 1, rel=0.005)
-
-
-@pytest.mark.parametrize("command", ["explain", "flops"])
-def test_the_note_is_said_once(command):
-    assert run(command, REPORTS / "ceiling.ncu-rep").stdout.count("two thirds of wgmma's rate") == 1
+def test_mma_sync_fills_the_pipe_at_two_thirds_of_the_rate():
+    shares = [kernel["tensor"] for kernel in document("kernels", REPORTS / "ceiling.ncu-rep")["kernels"]]
+    assert min(each["pipe_busy_percent"] for each in shares) > 90
+    assert [each["percent_of_peak"] / each["pipe_busy_percent"] for each in shares] == pytest.approx(
+        [2 / 3] * 3, rel=0.01
+    )
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ def peak_of(kernel: Kernel) -> Peak | None:
 def peak_of_launches(launches: Sequence[Launch], operations: Operations | None = None) -> Peak | None:
     """The share for launches of one code that did matrix work. `operations` is their sum, if known."""
     first, tool = launches[0], profiler(launches[0].device.arch)
+    if (chip := tool.chip(first.device)) and not chip.matrix_types:
+        return None
     codes = first.whole_codes
     forms = {form for code in codes for form in code.forms()} if codes else None
     usages = [tool.usage(launch) for launch in launches]
@@ -89,7 +91,7 @@ def peak_of_launches(launches: Sequence[Launch], operations: Operations | None =
         peak = Peak(mean_over(launches, usages, shares), BY_RATED_COUNTER, at_most=is_guarded, at_least=True)
     if not busy:
         return peak
-    if peak and _agrees(peak, busy, tool.chip(first.device), is_certain=bool(codes) and not peak.at_most):
+    if peak and _agrees(peak, busy, chip, is_certain=bool(codes) and not peak.at_most):
         is_whole = peak.percent >= NOISE * busy.of_peak
         # The pipe is at least as full as its work makes it, whatever the counter's scale.
         share = busy.percent and (busy.percent if peak.at_most else max(busy.percent, peak.percent))

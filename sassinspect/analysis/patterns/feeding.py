@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from sassinspect.analysis.dataflow.values import Value, backward_slice
 from sassinspect.analysis.patterns.matrix_loop import NEAR_SPACES, MatrixLoop
+from sassinspect.analysis.profile.evidence import working_counts
 from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Action, Class, Instruction, Predicate, bits_of
+from sassinspect.model.operations import Multiply
 
 #: Matrix instructions differ 32-fold in size. A step is 16×8×16 of a 16-bit type, or as many bits of another.
 _STEP_BIT_OPERATIONS = 2 * 16 * 8 * 16 * 16
@@ -39,6 +41,8 @@ class Feeding(NamedTuple):
     conversions: tuple[Location, ...]  # of operands, as against those of results
     conversions_per_matrix: float
     spills: tuple[Location, ...]
+    #: Copies and multiplies that one thread should issue, and that ran again for each of several lanes.
+    by_each_lane: tuple[Location, ...] = ()
 
     @property
     def others(self) -> float:
@@ -58,6 +62,9 @@ def feeding_of(matrix_loop: MatrixLoop) -> Feeding:
     locations = matrix_loop.graph.locations
     executed = matrix_loop.analysis.counts.executed
     runs = [1] * len(instructions) if executed is None else executed.tolist()
+    # Warps may issue a multiply that a predicate leaves to one of them.
+    for at, worked in (working_counts(matrix_loop.graph.function, matrix_loop.analysis.counts) or {}).items():
+        runs[at] = worked
     body = matrix_loop.body(matrix_loop.loop)
     by_class: dict[Class, list[int]] = defaultdict(list)
     for at in body:
@@ -67,7 +74,11 @@ def feeding_of(matrix_loop: MatrixLoop) -> Feeding:
 
     groups: dict[tuple[str, int | None], list[int]] = defaultdict(list)
     fetches = set(matrix_loop.fetches)
-    near = [at for at in body if effects[at].action is Action.LOAD and effects[at].space in NEAR_SPACES]
+    near = [
+        at
+        for at in body
+        if effects[at].action in (Action.LOAD, Action.COPY) and effects[at].space in NEAR_SPACES
+    ]
     for at in dict.fromkeys((*matrix_loop.fetches, *near)):
         if not _never_acts(instructions[at]):
             groups[instructions[at].opcode, effects[at].bits].append(at)
@@ -88,10 +99,11 @@ def feeding_of(matrix_loop: MatrixLoop) -> Feeding:
     )
     totals = Counter({class_: sum(runs[at] for at in positions) for class_, positions in by_class.items()})
     conversions = _operand_conversions(matrix_loop, body) if Class.CONVERSION in by_class else []
-    sizes = [_steps(instructions[at]) for at in matrix]
+    multiplied = [matrix_loop.analysis.matrix(at) for at in matrix]
+    sizes = list(map(_steps, multiplied))
     return Feeding(
         locations(matrix),
-        frozenset(effects[at].number_type for at in matrix),
+        frozenset(each and each.input_type for each in multiplied),
         sum(size * runs[at] for size, at in zip(sizes, matrix, strict=True)) / multiplies
         if all(sizes)
         else None,
@@ -101,7 +113,21 @@ def feeding_of(matrix_loop: MatrixLoop) -> Feeding:
         locations(conversions),
         sum(runs[at] for at in conversions) / multiplies,
         locations(by_class.get(Class.LOCAL_MEMORY, ())),
+        locations(_by_each_lane(matrix_loop, sorted({*body, *fetches}))),
     )
+
+
+def _by_each_lane(matrix_loop: MatrixLoop, positions: list[int]) -> list[int]:
+    """Those in a wrapper that made two passes or more each time."""
+    graph, executed = matrix_loop.graph, matrix_loop.analysis.counts.executed
+    return [
+        at
+        for at in positions
+        if matrix_loop.values.effects[at].action in (Action.COPY, Action.MATRIX)
+        and (block := graph.block_of(at)).first in graph.wrappers
+        and executed is not None
+        and executed[at] >= 2 * executed[block.start - 1] > 0
+    ]
 
 
 def _operand_conversions(matrix_loop: MatrixLoop, body: list[int]) -> list[int]:
@@ -129,10 +155,9 @@ def _never_acts(instruction: Instruction) -> bool:
     return instruction.guard == Predicate("PT", negated=True)
 
 
-def _steps(instruction: Instruction) -> float:
-    matrix = instruction.form.matrix
+def _steps(matrix: Multiply | None) -> float:
     if not (matrix and matrix.operations and matrix.input_type):
         return 0
     # fp64 runs at a sixteenth of fp16's rate, not at the quarter that its width suggests.
     bits = 256 if matrix.input_type == "fp64" else bits_of(matrix.input_type)
-    return matrix.operations * bits / (1 + matrix.sparse) / _STEP_BIT_OPERATIONS
+    return matrix.operations * bits / (2 if matrix.sparse else 1) / _STEP_BIT_OPERATIONS

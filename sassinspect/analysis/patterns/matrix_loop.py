@@ -1,7 +1,7 @@
 """Finds the loop that multiplies, and sorts the rest of the code into before it, after it and beside it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -12,6 +12,7 @@ from sassinspect.analysis.cfg.graph import Graph, reachable
 from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.dataflow.values import Values
 from sassinspect.analysis.function import FunctionAnalysis
+from sassinspect.analysis.patterns.roles import Role, has_issuer, idle_positions, roles_of
 from sassinspect.model.instruction import Action, Awaited, Effect
 
 FAR_SPACES = ("global", "generic", "texture")
@@ -32,6 +33,8 @@ class MatrixLoop:
     loops: tuple[Loop, ...]  # all that multiply; each counts as inside
     phases: Mapping[int, Phase]  # by block; one that never ran has none
     producers: tuple[Loop, ...]  # where other warps fetch the operands, the busiest first
+    roles: Mapping[int, Role]  # by block, where one warp issues the multiplies and others do the rest
+    idle: frozenset[int]  # positions in shared blocks at which those others wait; they count as beside
 
     @property
     def graph(self) -> Graph:
@@ -42,14 +45,21 @@ class MatrixLoop:
         return self.analysis.values
 
     def positions(self, phase: Phase) -> list[int]:
-        return self.graph.positions(first for first, own in self.phases.items() if own is phase)
+        own = self.graph.positions(first for first, each in self.phases.items() if each is phase)
+        return (
+            sorted(self.idle.union(own))
+            if phase is Phase.BESIDE
+            else [at for at in own if at not in self.idle]
+        )
 
-    def body(self, loop: Loop) -> list[int]:
-        """The instructions of a loop that ran, without its spins."""
+    def body(self, loop: Loop, phase: Phase = Phase.INSIDE) -> list[int]:
+        """The instructions of a loop that ran in a phase, without its spins."""
         graph, waits = self.graph, self.analysis.waits
         blocks = (first for inner in loop.nest() if inner not in waits for first in inner.own_blocks)
-        kept = set(Phase) if loop in self.producers else {Phase.INSIDE}
-        return graph.positions(sorted(first for first in blocks if self.phases.get(first) in kept))
+        return graph.positions(sorted(first for first in blocks if self.phases.get(first) is phase))
+
+    def role_at(self, position: int) -> Role | None:
+        return self.roles.get(self.graph.block_of(position).first)
 
     @property
     def trips(self) -> float | None:
@@ -60,9 +70,17 @@ class MatrixLoop:
     @cached_property
     def samples(self) -> Mapping[Phase, int]:
         """This function's samples in each phase. Empty if none were taken."""
-        totals: Counter[Phase] = Counter()
-        for first, phase in self.phases.items():
-            totals[phase] += self.analysis.blocks[first].samples or 0
+        samples = self.analysis.counts.samples
+        if samples is None:
+            return {}
+        return +Counter({phase: int(samples[self.positions(phase)].sum()) for phase in Phase})
+
+    @cached_property
+    def role_samples(self) -> Mapping[Role, int]:
+        """The samples in the code that only one kind of warp runs. Empty without roles or samples."""
+        totals: Counter[Role] = Counter()
+        for first, role in self.roles.items():
+            totals[role] += self.analysis.blocks[first].samples or 0
         return +totals
 
     @cached_property
@@ -75,8 +93,9 @@ class MatrixLoop:
     @cached_property
     def fetches(self) -> list[int]:
         """The loads and copies from global memory, in the loop or in its producers."""
-        loops = (self.loop, *self.producers)
-        found = [at for loop in loops for at in self.body(loop) if is_fetch(self.values.effects[at])]
+        beside = (at for loop in self.producers for at in self.body(loop, Phase.BESIDE))
+        positions = [*self.body(self.loop), *(at for at in beside if self.role_at(at) is not Role.EPILOGUE)]
+        found = [at for at in positions if is_fetch(self.values.effects[at])]
         # Beside loads that say "global", generic ones read the tile back from shared memory.
         return [at for at in found if self.values.effects[at].space != "generic"] or found
 
@@ -113,15 +132,29 @@ def matrix_loop(analysis: FunctionAnalysis) -> MatrixLoop | None:
     if main is None:
         return None
     loops = tuple(loop for loop in weights if loop)
-    phases = _phases(analysis, multiplying.union(*(set(loop.blocks) - epilogues for loop in loops)))
+    inside = multiplying.union(*(set(loop.blocks) - epilogues for loop in loops))
+    taken, forward = _paths(analysis, graph.routine_at(min(inside)).entry)
+    is_issued = has_issuer(analysis)
+    roles = roles_of(analysis, forward, multiplying) if is_issued else {}
+    others = {first for first, role in roles.items() if role is not Role.ISSUER}
+    if not others.isdisjoint(inside):  # all warps go round the loop, so what they share is mostly theirs
+        others |= inside.intersection(taken).difference(roles)
+    phases = _phases(analysis, inside - others, taken, forward)
     phases.update({first: Phase.AFTER for first in epilogues if phases.get(first) is Phase.BEFORE})
-    if producers := _producers(analysis, phases, main):
+    phases.update(dict.fromkeys(others, Phase.BESIDE))
+    producers = _signalling(analysis, roles, loops) or _producers(analysis, phases, main, roles)
+    shared = {
+        first
+        for first, phase in phases.items()
+        if phase in (Phase.BEFORE, Phase.AFTER) and first not in roles
+    }
+    if producers or is_issued:
         # Groups of warps that take turns, or have no tile left, spin outside the loop while others multiply.
-        spins = (first for spin in analysis.waits for first in spin.own_blocks)
         phases.update(
-            {first: Phase.BESIDE for first in spins if phases.get(first) in (Phase.BEFORE, Phase.AFTER)}
+            {first: Phase.BESIDE for spin in analysis.waits for first in spin.own_blocks if first in shared}
         )
-    return MatrixLoop(analysis, main, loops, phases, producers)
+    idle = idle_positions(analysis, shared) if is_issued else frozenset()
+    return MatrixLoop(analysis, main, loops, phases, producers, roles, idle)
 
 
 def _ran_in(analysis: FunctionAnalysis, loop: Loop) -> list[int]:
@@ -156,11 +189,9 @@ def _polls(analysis: FunctionAnalysis, loop: Loop) -> bool:
     return any(analysis.values.effects[at].polls for at in analysis.graph.positions(loop.blocks))
 
 
-def _phases(analysis: FunctionAnalysis, inside: set[int]) -> dict[int, Phase]:
-    """Without the edges that close a loop, what leads to the matrix loop is before it, also in a kernel that
-    goes round for another tile."""
+def _paths(analysis: FunctionAnalysis, entry: int) -> "tuple[nx.DiGraph[int], nx.DiGraph[int]]":
+    """The blocks and edges that ran, and the same without the edges that close a loop."""
     graph = analysis.graph
-    entry = graph.routine_at(min(inside)).entry
     ran = {
         first for first, block in graph.blocks.items() if not (block.padding or analysis.blocks[first].dead)
     }
@@ -169,12 +200,20 @@ def _phases(analysis: FunctionAnalysis, inside: set[int]) -> dict[int, Phase]:
     taken.add_edges_from(
         edge for edge in graph.cfg.edges if ran.issuperset(edge) and analysis.edges.get(edge) != 0
     )
+    forward = nx.create_empty_copy(taken)
+    forward.add_edges_from(_forward_edges(taken, entry) if entry in ran else ())
+    return taken, forward
+
+
+def _phases(
+    analysis: FunctionAnalysis, inside: set[int], taken: "nx.DiGraph[int]", forward: "nx.DiGraph[int]"
+) -> dict[int, Phase]:
+    """Without the edges that close a loop, what leads to the matrix loop is before it, also in a kernel that
+    goes round for another tile."""
+    graph, ran = analysis.graph, set(taken)
+    entry = graph.routine_at(min(inside)).entry
     inside = inside & ran
-    backwards = nx.create_empty_copy(taken)
-    backwards.add_edges_from(
-        (to, first) for first, to in (_forward_edges(taken, entry) if entry in ran else ())
-    )
-    leading, following = reachable(backwards, inside), reachable(taken, inside)
+    leading, following = reachable(forward.reverse(copy=False), inside), reachable(taken, inside)
     phases = dict.fromkeys(ran, Phase.BESIDE)
     phases.update(dict.fromkeys(following, Phase.AFTER))
     phases.update(dict.fromkeys(leading, Phase.BEFORE))
@@ -206,7 +245,32 @@ def _forward_edges(cfg: "nx.DiGraph[int]", entry: int) -> Iterator[tuple[int, in
             yield source, target
 
 
-def _producers(analysis: FunctionAnalysis, phases: Mapping[int, Phase], consumer: Loop) -> tuple[Loop, ...]:
+def _signalling(
+    analysis: FunctionAnalysis, roles: Mapping[int, Role], consumers: Sequence[Loop]
+) -> tuple[Loop, ...]:
+    """The loops in which other warps copy, and complete a barrier that the issuer tests."""
+    if not roles:
+        return ()
+    graph, effects = analysis.graph, analysis.values.effects
+    own = (first for loop in consumers for first in loop.blocks if roles.get(first) is Role.ISSUER)
+    polls = (at for at in graph.positions(own) if effects[at].polls)
+    signals = {at for poll in polls for at in analysis.barriers.signallers(poll)}
+    copies: Counter[Loop] = Counter()
+    for loop in {graph.loop_of(at) for at in signals if roles.get(graph.block_of(at).first) is Role.PRODUCER}:
+        for at in (
+            graph.positions(first for first in loop.blocks if roles.get(first) is Role.PRODUCER)
+            if loop
+            else ()
+        ):
+            if loop and effects[at].action is Action.COPY and is_fetch(effects[at]):
+                copies[loop] += analysis.runs(graph.instructions[at].offset) or 1
+    inner = (loop for loop in copies if not any(each in copies for each in loop.nest() if each is not loop))
+    return tuple(sorted(inner, key=lambda loop: (-copies[loop], loop.header)))
+
+
+def _producers(
+    analysis: FunctionAnalysis, phases: Mapping[int, Phase], consumer: Loop, roles: Mapping[int, Role]
+) -> tuple[Loop, ...]:
     """Loops beside the matrix loop that fetch and keep step with other warps. A and B may each have one."""
     # With no barrier in memory, a loop that fetches for itself has a fallback beside it, not a producer.
     if any(is_fetch(analysis.values.effects[at]) for at in _ran_in(analysis, consumer)) and not _polls(
@@ -216,6 +280,8 @@ def _producers(analysis: FunctionAnalysis, phases: Mapping[int, Phase], consumer
     fetched: dict[Loop, tuple[int, int]] = {}
     for loop in reversed(analysis.graph.loops):  # inner ones first
         if phases.get(loop.header) is not Phase.BESIDE or any(inner in fetched for inner in loop.nest()):
+            continue
+        if roles.get(loop.header) is Role.EPILOGUE:
             continue
         fetches = [at for at in _ran_in(analysis, loop) if is_fetch(analysis.values.effects[at])]
         if fetches and _waits(analysis, loop):

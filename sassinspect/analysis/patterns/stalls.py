@@ -2,21 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from sassinspect.analysis.dataflow.scoreboards import Holders, Scoreboards
-from sassinspect.analysis.dataflow.values import Origin
-from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.analysis.patterns.matrix_loop import FAR_SPACES, NEAR_SPACES, MatrixLoop, Phase
+from sassinspect.analysis.patterns.roles import Role
 from sassinspect.model.finding import Location
-from sassinspect.model.instruction import Action, Awaited, OperandKind
+from sassinspect.model.instruction import Action, Awaited
 from sassinspect.profilers import profiler
 
 #: A sample lands on the next instruction to issue, which may be a few after a barrier that blocks.
 _LOOK_BACK = 6
-_DEEPEST_ADDRESS = 32  # instructions behind a barrier's address
-_FIXED = (OperandKind.IMMEDIATE, OperandKind.CONSTANT, OperandKind.SPECIAL)
 
 Cause = tuple[Awaited, Sequence[int]]
 
@@ -32,30 +28,33 @@ class Wait(NamedTuple):
     reason: str  # the profiler's name, of the commonest one
     samples: int
     sites: tuple[Site, ...]  # the most samples first
+    signaller: Role | None = None  # the warps that complete the barrier, where they are told apart
 
 
 def waits_of(loop: MatrixLoop) -> dict[Phase, list[Wait]]:
     """What warps wait for in each phase, the most samples first."""
     tracer = _Tracer(loop)
-    return {phase: _waits_at(loop.positions(phase), loop.analysis, tracer) for phase in Phase}
+    return {phase: _waits_at(loop.positions(phase), loop, tracer) for phase in Phase}
 
 
-def _waits_at(positions: list[int], analysis: FunctionAnalysis, tracer: "_Tracer") -> list[Wait]:
-    graph, stalls = analysis.graph, profiler(analysis.graph.function.arch).STALLS
-    sites: dict[tuple[Awaited, str], dict[int, Site]] = defaultdict(dict)
-    reasons: dict[tuple[Awaited, str], Counter[str]] = defaultdict(Counter)
-    for reason, column in analysis.counts.stalls.items():
+def _waits_at(positions: list[int], loop: MatrixLoop, tracer: "_Tracer") -> list[Wait]:
+    graph, stalls = loop.graph, profiler(loop.graph.function.arch).STALLS
+    sites: dict[tuple[Awaited, str, Role | None], dict[int, Site]] = defaultdict(dict)
+    reasons: dict[tuple[Awaited, str, Role | None], Counter[str]] = defaultdict(Counter)
+    for reason, column in loop.analysis.counts.stalls.items():
         for position, samples in zip(positions, column[positions].tolist(), strict=True):
             if samples and (cause := tracer.cause(position, stalls.get(reason))):
                 awaited, sources = cause
-                key = (awaited, reason if awaited is Awaited.OTHER else "")
+                roles = set(map(loop.role_at, sources if awaited is Awaited.SIGNAL else ()))
+                signaller = roles.pop() if len(roles) == 1 else None
+                key = (awaited, reason if awaited is Awaited.OTHER else "", signaller)
                 location, earlier, known = sites[key].get(position) or Site(graph.location(position), 0, ())
                 sites[key][position] = Site(location, earlier + samples, known or graph.locations(sources))
                 reasons[key][reason] += samples
     waits = []
     for key, counted in reasons.items():
         ranked = tuple(sorted(sites[key].values(), key=lambda site: (-site.samples, site.location)))
-        waits.append(Wait(key[0], counted.most_common(1)[0][0], counted.total(), ranked))
+        waits.append(Wait(key[0], counted.most_common(1)[0][0], counted.total(), ranked, key[2]))
     return sorted(waits, key=lambda wait: -wait.samples)
 
 
@@ -64,14 +63,13 @@ class _Tracer:
         self._loop = loop
         self._graph, self._values, self._effects = loop.graph, loop.values, loop.values.effects
         self._scoreboards = Scoreboards(loop.graph)
-        self._barriers: dict[int, frozenset[str]] = {}
         self._copies = [at for at in loop.fetches if self._effects[at].action is Action.COPY]
 
     def cause(self, position: int, stall: Awaited | None) -> Cause | None:
         """What a warp waits for at an instruction, given as much as the profiler's reason tells."""
         # Whatever a warp does in a spin, it is waiting.
         if (spin := self._graph.loop_of(position)) and spin in self._loop.analysis.waits:
-            return Awaited.SIGNAL, self._signallers(self._graph.positions([spin.header]))
+            return self._signal(self._graph.positions(spin.own_blocks))
         if stall is Awaited.OTHER_PIPE and self._graph.instructions[position].form.matrix:
             return Awaited.MATRIX_PIPE, ()
         if stall is Awaited.MATRIX or (
@@ -93,7 +91,7 @@ class _Tracer:
         writing = sorted(self._nearest_first(holders.writing, position), key=lambda at: at not in producers)
         reading = self._nearest_first(holders.reading, position)
         if polls := [at for at in (position, *writing) if effects[at].awaits is Awaited.SIGNAL]:
-            return Awaited.SIGNAL, self._signallers(polls)
+            return self._signal(polls)
 
         def accessing(positions: Iterable[int], *spaces: str) -> list[int]:
             return [at for at in positions if effects[at].space in spaces]
@@ -139,29 +137,23 @@ class _Tracer:
         own = self._loop.phases.get(self._graph.block_of(position).first)
         return sorted(filter(phases.get, phases), key=lambda at: (phases[at] is not own, at >= position, -at))
 
-    def _signallers(self, polls: Iterable[int]) -> list[int]:
-        """The copies that are told to complete the very barrier that is tested."""
-        tested = {self._barrier(at) for at in polls} - {frozenset()}
-        return [at for at in self._copies if self._barrier(at) in tested]
+    def _signal(self, polls: Iterable[int]) -> Cause:
+        """A barrier stands for what completes it: copies, the multiplies before a commit, or other warps."""
+        barriers, effects = self._loop.analysis.barriers, self._effects
+        tested = (at for at in polls if effects[at].awaits is Awaited.SIGNAL)
+        signals = sorted({at for poll in tested for at in barriers.signallers(poll)})
+        if copies := [at for at in self._copies if at in signals]:
+            return Awaited.SIGNAL, copies
+        # A warp that copies scales to tensor memory commits too.
+        issued = (at for at in signals if self._loop.role_at(at) is Role.ISSUER or self._follows_multiply(at))
+        if commits := [at for at in issued if effects[at].groups == 0]:
+            multiplies = self._loop.analysis.matrix_positions
+            before = (max((at for at in multiplies if at < commit), default=commit) for commit in commits)
+            return Awaited.MATRIX, sorted(set(before))
+        return Awaited.SIGNAL, [at for at in signals if self._loop.role_at(at)]
 
-    def _barrier(self, position: int) -> frozenset[str]:
-        """The numbers from which a barrier's address is made. The compiler often works it out twice."""
-        if position not in self._barriers:
-            values, names, instructions = (
-                self._values,
-                self._effects[position].barrier,
-                self._graph.instructions,
-            )
-            address = values.behind(values.read(name, position) for name in names)
-            behind = list(
-                islice((each.position for each in address if each.origin is Origin.RESULT), _DEEPEST_ADDRESS)
-            )
-            offsets = (each.value for each in instructions[position].operands if names)
-            numbers = {hex(offset) for offset in offsets if offset and isinstance(offset, int)}
-            operands = (each for at in behind for each in instructions[at].operands if each.kind in _FIXED)
-            numbers.update(each.sign + each.text for each in operands)
-            self._barriers[position] = frozenset(numbers if len(behind) < _DEEPEST_ADDRESS else ())
-        return self._barriers[position]
+    def _follows_multiply(self, position: int) -> bool:
+        return self._loop.phases.get(self._graph.block_of(position).first) in (Phase.INSIDE, Phase.AFTER)
 
     def _wait_before(self, position: int, awaited: Awaited) -> list[int]:
         behind = range(position, max(position - _LOOK_BACK, -1), -1)

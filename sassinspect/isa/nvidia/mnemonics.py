@@ -36,7 +36,7 @@ _SPACES = {
     Class.TEXTURE: "texture",
 }
 _SUPPORT_SPACES = {"LDSM": "shared", "STSM": "shared"} | dict.fromkeys(
-    ("LDT", "LDTM", "STT", "STTM"), "tensor"
+    ("LDT", "LDTM", "STT", "STTM", "UTCCP"), "tensor"
 )
 _TYPES = {
     "F64": "fp64", "F32": "fp32", "TF32": "tf32", "BF16": "bf16", "F16": "fp16",
@@ -64,8 +64,12 @@ def _action(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:
     action, class_ = _ACTIONS.get(opcode), form.class_
     if class_ in (Class.CONTROL, Class.SYNC, Class.NOP) and opcode not in _WRITES_IN_SYNC:
         return Effect(Action.NONE)
+    if opcode == "SYNCS" and "EXCH" in modifiers:  # mbarrier.init
+        return Effect(Action.MOVE)
     if form.matrix:
         return Effect(Action.MATRIX, number_type=form.matrix.input_type)
+    if opcode == "UTCBAR":  # tcgen05.commit: a barrier completes when the multiplies before it have
+        return Effect(Action.COMPUTE, groups=0)
     if opcode in _ATOMICS:
         adds = _NOT_ADDING.isdisjoint(modifiers) or "POPC" in modifiers  # POPC.INC adds 1 for each thread
         action = Action.ATOMIC_ADD if adds else Action.STORE
@@ -73,6 +77,8 @@ def _action(opcode: str, modifiers: tuple[str, ...], form: Form) -> Effect:
         space = _SUPPORT_SPACES.get(opcode) or _SPACES.get(class_, "global")
         if action is not Action.COPY or opcode == "LDGSTS":
             return Effect(action, space=space, bits=_access_bits(opcode, modifiers))
+        if opcode == "UTCCP":
+            return Effect(action, space=space)
         # UBLKCP names its target first: .S.G goes from global to shared memory.
         return Effect(action, space=space, outward=opcode != "UTMALDG" and modifiers[:2] != ("S", "G"))
     if class_ is Class.CONVERSION:
