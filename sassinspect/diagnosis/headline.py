@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, fact
-from sassinspect.model.kernel import Verdict
+from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.profilers import profiler
 
 
 def headline(survey: Survey) -> tuple[Fact, ...]:
@@ -45,21 +46,37 @@ def _of_profile(survey: Survey) -> Iterator[Fact]:
     names = len({kernel.name for kernel in kernels}) if noun == "launch" else None
     scope = fact("launches", count=launches.total(), noun=noun, kernels=names, devices=devices)
     used, present, idle = launches[Verdict.USED], launches[Verdict.PRESENT], launches[Verdict.IDLE]
+    emulating = {each for each in kernels if each.verdict is Verdict.USED and _lacks_units(each)}
+    emulated = sum(len(kernel.launches) for kernel in emulating)
+    used -= emulated
     undecided = present + launches[Verdict.UNKNOWN]
-    part = fact("part", count=used or undecided, total=launches.total())
+    part = fact("part", count=used or emulated or undecided, total=launches.total())
     if used:
         total_ns = sum(kernel.duration_ns or 0 for kernel in kernels)
-        used_ns = sum(kernel.duration_ns or 0 for kernel in kernels if kernel.verdict is Verdict.USED)
+        used_ns = sum(
+            kernel.duration_ns or 0
+            for kernel in kernels
+            if kernel.verdict is Verdict.USED and kernel not in emulating
+        )
         yield fact(
             "work", part=part, scope=scope, share=used_ns / total_ns if 0 < used_ns < total_ns else None
         )
+    elif emulated:
+        yield fact("work-without-units", part=part, scope=scope)
     else:
         yield (
             fact("profile-cannot-tell", part=part, scope=scope) if undecided else fact("no-work", scope=scope)
         )
+    if used and emulated:
+        yield fact("some-without-units", count=emulated, noun=noun)
     if idle:
         yield fact("some-idle", count=idle, noun=noun)
-    if used and undecided:
+    if (used or emulated) and undecided:
         yield fact("some-undecided", count=undecided, noun=noun)
     elif present:
         yield fact("some-present", count=present)
+
+
+def _lacks_units(kernel: Kernel) -> bool:
+    chip = profiler(kernel.device.arch).chip(kernel.device)
+    return chip is not None and not chip.matrix_types

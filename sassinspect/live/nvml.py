@@ -1,7 +1,7 @@
 """All that is asked of NVIDIA's driver, through NVML: which GPUs there are, and their GPM readings."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +12,9 @@ from sassinspect.model.activity import Process
 from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device
 
-#: NVML calls the fp64 tensor instruction DFMA.
+#: The fp64 tensor instruction has two metrics. An H200 shows it in the older one, which NVML calls DFMA.
+#: Older drivers and older versions of pynvml lack this one.
+_DMMA = getattr(pynvml, "NVML_GPM_METRIC_DMMA_TENSOR_UTIL", 8)
 _METRICS = {
     "sm": pynvml.NVML_GPM_METRIC_SM_UTIL,
     "tensor": pynvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
@@ -96,17 +98,25 @@ def open_meter(gpu: Gpu) -> Iterator[Callable[[], dict[str, float | None]]]:
 
 
 def _between(earlier: Any, later: Any) -> dict[str, float | None]:
+    percent = dict(zip(_METRICS, _values(earlier, later, list(_METRICS.values())), strict=True))
+    with suppress(pynvml.NVMLError):  # it is asked for alone, so that a refusal costs no other reading
+        both = (percent["dmma"], *_values(earlier, later, [_DMMA]))
+        percent["dmma"] = max((each for each in both if each is not None), default=None)
+    return percent
+
+
+def _values(earlier: Any, later: Any, metrics: Sequence[int]) -> list[float | None]:
     request = pynvml.c_nvmlGpmMetricsGet_t()
     request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
-    request.numMetrics = len(_METRICS)
+    request.numMetrics = len(metrics)
     request.sample1, request.sample2 = earlier, later
-    for slot, metric in zip(request.metrics, _METRICS.values(), strict=False):
+    for slot, metric in zip(request.metrics, metrics, strict=False):
         slot.metricId = metric
     pynvml.nvmlGpmMetricsGet(request)
-    return {
-        pipe: slot.value if slot.nvmlReturn == pynvml.NVML_SUCCESS and math.isfinite(slot.value) else None
-        for pipe, slot in zip(_METRICS, request.metrics, strict=False)
-    }
+    return [
+        slot.value if slot.nvmlReturn == pynvml.NVML_SUCCESS and math.isfinite(slot.value) else None
+        for slot in request.metrics[: len(metrics)]
+    ]
 
 
 def processes(gpu: Gpu) -> tuple[Process, ...] | None:

@@ -30,7 +30,7 @@ def fail(code):
 @pytest.fixture
 def driver(monkeypatch):
     """A GPU's handle is its number. Two samples give a recorded row only if one follows the other."""
-    state = SimpleNamespace(gpus=[HOPPER], taken={}, stamps={}, held=set(), unsupported=set())
+    state = SimpleNamespace(gpus=[HOPPER], taken={}, stamps={}, held=set(), unsupported=set(), dmma=None)
     columns = {getattr(pynvml, f"NVML_GPM_METRIC_{name}"): name for name in RECORDED[0] if name != "load"}
 
     def allocate():
@@ -48,6 +48,11 @@ def driver(monkeypatch):
         first, second = (state.stamps[address(sample)] for sample in (request.sample1, request.sample2))
         assert second == first + 1
         for slot in request.metrics[: request.numMetrics]:
+            if slot.metricId not in columns:  # the DMMA metric, which the recording does not have
+                if state.dmma is None:
+                    raise pynvml.NVMLError(pynvml.NVML_ERROR_INVALID_ARGUMENT)
+                slot.value = state.dmma
+                continue
             slot.value = float(RECORDED[first][columns[slot.metricId]])
             slot.nvmlReturn = pynvml.NVML_ERROR_NOT_SUPPORTED * (columns[slot.metricId] in state.unsupported)
 
@@ -181,3 +186,9 @@ def test_ctrl_c_is_the_usual_end(driver, monkeypatch):
 )
 def test_bad_options_are_refused(arguments):
     assert "Error" in run(*arguments.split(), status=2).stderr
+
+
+def test_a_driver_that_has_the_dmma_metric_is_asked_for_it(driver):
+    driver.dmma = 12.5  # the first recorded row is idle, so its DFMA metric reads 0
+    snapshot = json.loads(run("--json", "--count", "1").stdout)
+    assert snapshot["gpus"][0]["percent"]["dmma"] == 12.5

@@ -5,7 +5,9 @@ import struct
 
 import pytest
 
+from sassinspect.analysis.flops.peak import peak_of_launches
 from sassinspect.errors import InputError
+from sassinspect.model.launch import Device, Launch
 from tests.amd import AMD, read, require_objdump
 from tests.commands import codes, document, run
 from tests.paths import SHARED, needs_shared
@@ -65,6 +67,9 @@ def test_a_launch():
         (CDNA2_ZEROS, ("--arch", "gfx90a"), "none", None),
         (CDNA2_ZEROS, ("--arch", "gfx942"), "unknown", "wrong-counter"),
         (CDNA2_ZEROS, (), "unknown", "wrong-counter"),
+        (CDNA2_ZEROS | {MOPS + "F8": 0}, ("--arch", "gfx942"), "none", None),
+        (CDNA2_ZEROS | {MOPS + "F8": 0}, (), "none", None),
+        (CDNA2_ZEROS | {MOPS + "F8": 0}, ("--arch", "gfx950"), "unknown", "wrong-counter"),
         ({"SQ_INSTS_MFMA": "nan"}, (), "unknown", "counter-not-collected"),
         ({"SQ_INSTS_MFMA": 0}, ("--arch", "gfx1100"), "unknown", "counter-not-collected"),
         ({"SQ_INSTS_VALU": 9}, CODE, "present", "counter-not-collected"),
@@ -240,3 +245,17 @@ def test_a_launch_without_wavefronts_was_not_measured(waves, verdict, warnings):
 def test_a_row_of_zero_is_in_amds_words(saved):
     table = saved(collection((1, MOPS + "F16", 16), (2, "SQ_INSTS_MFMA", 0)))
     assert "tensor" not in run("flops", table).stdout
+
+
+def test_work_that_no_counter_of_a_type_sees_is_not_zero(saved):
+    table = results(TILE, SQ_INSTS_MFMA=64, **CDNA2_ZEROS, **{MOPS + "F8": 0})  # XF32 on a gfx942
+    assert document("flops", saved(table), "--arch", "gfx942")["total"]["tensor"] is None
+
+
+def test_the_busy_cycles_come_before_mfmautil():
+    def shown(**metrics):
+        launch = Launch(0, "k", device=Device("MI210", "gfx90a", 104), metrics=metrics)
+        return str(peak_of_launches([launch]))
+
+    assert shown(MfmaUtil=80, SQ_VALU_MFMA_BUSY_CYCLES=104 * 4 * 200, GRBM_GUI_ACTIVE=1000) == "20.0%"
+    assert shown(MfmaUtil=80) == "<=80.0%"

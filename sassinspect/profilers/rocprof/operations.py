@@ -31,12 +31,15 @@ def tensor_operations(launch: Launch, forms: frozenset[Form] | None) -> Operatio
             totals[(fitting or inputs)[0]] += total
             if len(fitting) > 1:
                 notes.append("One counter holds fp6 and fp4, so their sum is given as fp6.")
-        elif total is None and fitting and (not gpu or kind in gpu.counters):
+        elif (
+            total is None and fitting and (not gpu or kind in gpu.counters or set(inputs) & (types or set()))
+        ):
             missing += [kind] if value_of(launch, instructions_counter(kind)) != 0 else []
     if totals and _accounts_for_every_instruction(launch):
         missing = []
     collect = tuple(operations_counter(kind) for kind in missing if kind in counters.kinds_of(launch.device))
-    if not totals and (missing or not any(_operations(launch, kind) == 0 for kind in KINDS)):
+    has_run = any(value_of(launch, name) for name in (counters.ALL_INSTRUCTIONS, counters.BUSY_CYCLES))
+    if not totals and (missing or has_run or not any(_operations(launch, kind) == 0 for kind in KINDS)):
         return Operations(collect=collect)
     unmeasured = frozenset(each for kind in missing for each in KINDS[kind] if types is None or each in types)
     return Operations(
