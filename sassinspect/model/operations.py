@@ -27,12 +27,16 @@ class Multiply(NamedTuple):
     def shape(self) -> tuple[int, int, int] | None:
         return (self.m, self.n, self.k) if self.m and self.n and self.k else None
 
+    @property
+    def sizes(self) -> str:
+        """As in "128×256×16" and "128×256×?". Empty where neither M nor N is known."""
+        return "×".join(str(size or "?") for size in self[:3]) if self.m or self.n else ""
+
     def __str__(self) -> str:
-        """As in "128×256×16 bf16" and "128×256×?". Empty where neither M nor N is known."""
-        if not (self.m or self.n):
-            return ""
-        sizes = "×".join(str(size or "?") for size in self[:3])
-        return " ".join(filter(None, (sizes, self.input_type, "sparse" if self.sparse else None)))
+        """As in "128×256×16 bf16". Empty without the sizes."""
+        return self.sizes and " ".join(
+            filter(None, (self.sizes, self.input_type, "sparse" if self.sparse else None))
+        )
 
 
 class Work(NamedTuple):

@@ -18,7 +18,7 @@ from sassinspect.analysis.patterns.stalls import waits_of
 from sassinspect.loading import load
 from sassinspect.model.instruction import Awaited
 from sassinspect.model.launch import Detail, Device, InstructionCounts, Launch
-from tests.commands import document, run
+from tests.commands import document, on_terminal, run
 from tests.kernels import analysis_from
 from tests.listings import listing
 from tests.paths import CORPORA, SHARED, needs_shared
@@ -78,6 +78,10 @@ def test_forms_have_what_the_bits_say_and_no_more():
 @pytest.mark.parametrize("command", ["kernels", "flops", "show"])
 def test_each_command_says_the_shape(command):
     assert "128×256×16 bf16" in run(command, CUBIN, "-k", "own_loops").stdout
+
+
+def test_a_narrow_terminal_keeps_the_shape():
+    assert "UTCHMMA 128×256×16 " in on_terminal("kernels", CUBIN, "-k", "own_loops", columns=64)
 
 
 def test_many_kernels_are_not_decoded_unasked(tmp_path):

@@ -68,7 +68,7 @@ def flops_lines(survey: Survey, measured: Measured, terminal: Terminal, by: str 
     if peaks := [entry.peak for entry in shown if entry.peak]:
         sources = "; or by ".join(dict.fromkeys(peak.source for peak in peaks))
         busy = (
-            " The pipe is busy for longer, by the cycle counter."
+            " `busy` is the share of cycles in which the pipe worked."
             if any(each.is_busier for each in peaks)
             else ""
         )

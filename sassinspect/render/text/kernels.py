@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from sassinspect.analysis.flops.forms import read_descriptors, read_forms
 from sassinspect.analysis.flops.peak import peak_of
 from sassinspect.analysis.patterns.mix import main_arithmetic
+from sassinspect.analysis.profile.evidence import has_descriptor
 from sassinspect.diagnosis.survey import MANY_KERNELS, Survey
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Gap
@@ -45,9 +47,11 @@ def _kernel_table(survey: Survey, kernels: Sequence[Kernel], terminal: Terminal)
     wanted = min(max(map(len, whole.values())), _ROOMY_NAME)
     gap = 2
     if terminal.width - _width(columns, gap) < wanted:
-        columns["matrix"] = ("<", [_matrix(kernel, brief=True) for kernel in kernels])
+        columns["matrix"] = ("<", [_matrix(kernel, "shape") for kernel in kernels])
     if terminal.width - _width(columns, gap) < wanted:
         gap = 1
+    if terminal.width - _width(columns, gap) < min(wanted, _NARROWEST_NAME):
+        columns["matrix"] = ("<", [_matrix(kernel, "opcode") for kernel in kernels])
     if terminal.width - _width(columns, gap) < min(wanted, _NARROWEST_NAME):
         columns.pop("busy", None)
     room = max(terminal.width - _width(columns, gap), _NARROWEST_NAME)
@@ -117,7 +121,7 @@ def _columns(survey: Survey, kernels: Sequence[Kernel]) -> _Columns:
     columns["regs"] = (">", [_number(kernel.registers) for kernel in kernels])
     columns["math"] = ("<", [_arithmetic(kernel) for kernel in kernels])
     columns = {name: column for name, column in columns.items() if set(column[1]) != {_UNKNOWN}}
-    columns["matrix"] = ("<", [_matrix(kernel, brief=False) for kernel in kernels])
+    columns["matrix"] = ("<", [_matrix(kernel, "whole") for kernel in kernels])
     if survey.is_profile and any(peaks := [peak_of(kernel) for kernel in kernels]):
         absent = (_UNKNOWN if kernel.verdict is Verdict.USED else "-" for kernel in kernels)
         columns["peak"] = (">", [str(peak or other) for peak, other in zip(peaks, absent, strict=True)])
@@ -137,10 +141,19 @@ def _arithmetic(kernel: Kernel) -> str:
     return main_arithmetic(kernel.code) or "-"
 
 
-def _matrix(kernel: Kernel, *, brief: bool) -> Piece:
-    """The commonest matrix instruction, and how many other kinds there are."""
-    if kernel.code and kernel.evidence.in_code and not brief and (described := read_forms(kernel.code)):
-        counts = Counter({each.name: each.instructions or 0 for each in described})
+def _matrix(kernel: Kernel, length: Literal["whole", "shape", "opcode"]) -> Piece:
+    """The commonest matrix instruction, and how many other kinds there are. "shape" keeps a descriptor's."""
+    brief = length != "whole"
+    if (
+        kernel.code
+        and kernel.evidence.in_code
+        and length != "opcode"
+        and (described := read_forms(kernel.code))
+    ):
+        counts: Counter[str] = Counter()
+        for each in described:
+            sizes = each.multiply.sizes if has_descriptor(each.form) else ""
+            counts[f"{each.form.opcode} {sizes}".rstrip() if brief else each.name] += each.instructions or 0
     elif kernel.code and kernel.has_code:
         counts = Counter({form.name: count for form, count in kernel.code.matrix().items()})
     elif kernel.executed:
