@@ -27,6 +27,7 @@ _COMMANDS = (
     "counters",
     "flops",
     "record",
+    "trace",
     "watch",
 )
 

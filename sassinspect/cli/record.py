@@ -4,12 +4,14 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
 from sassinspect.cli.options import Inputs, json_option, print_warnings, warn
 from sassinspect.errors import InputError, ToolError
 from sassinspect.model.arch import Arch
+from sassinspect.phrases import counted
 from sassinspect.profilers import profiler
 from sassinspect.render.text.terminal import printable
 
@@ -43,24 +45,43 @@ class _Record(click.Command):
 @click.option("-o", "--output", "--export", metavar="REPORT", help="By default, named after the program.")
 @click.option("-f", "--force", "--force-overwrite", is_flag=True, help="Overwrite the report if it exists.")
 @click.option("--arch", metavar="ARCH", help="Choose metrics for this GPU, not for this machine's.")
+@click.option("--quick", is_flag=True, help="Only times and tensor counters, in a fraction of the time.")
+@click.option("--top", type=click.IntRange(1), metavar="N", help="--quick, then all on the top N kernels.")
 @click.option("--dry-run", is_flag=True, help="Print the ncu command, and run nothing.")
 @json_option
 @click.pass_context
 def command(
-    ctx: click.Context, output: str | None, force: bool, arch: str | None, dry_run: bool, as_json: bool
+    ctx: click.Context,
+    output: str | None,
+    force: bool,
+    arch: str | None,
+    quick: bool,
+    top: int | None,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Profile a program with the right metrics, then explain.
 
     It runs Nsight Compute, which gets every option that is not listed here, -k too. Each launch is replayed
     several times, so narrow a long run down with ncu's -k, -c, -s or --nvtx-include.
+    `trace` runs at full speed, and needs no access to counters.
 
     \b
     Example:
       sassinspect record -- ./my_program
       sassinspect record -o step -k regex:gemm -c 20 -- python train.py
+      sassinspect record --top 5 -- python step.py
     """
-    from sassinspect.live.ncu import find_ncu, local_device, ncu_options, report_path
-    from sassinspect.live.record import Plan, record
+    from sassinspect.live.ncu import (
+        find_ncu,
+        local_device,
+        ncu_options,
+        only_kernels,
+        report_path,
+        top_report_path,
+    )
+    from sassinspect.live.record import Plan, record, top_symbols
+    from sassinspect.loading import load
     from sassinspect.model.launch import Device
 
     for_ncu, program = ctx.meta[_PASSED_ON]
@@ -77,27 +98,62 @@ def command(
             raise
         ncu = "ncu"  # the command may be meant for another machine
         print_warnings([str(error)])
-    plan = Plan(ncu, ncu_options(device, for_ncu), report, force, program)
+    plan = Plan(ncu, ncu_options(device, for_ncu, quick=quick or bool(top)), report, force, program)
+    if top:  # what would stop the second pass must stop the first
+        only_kernels(for_ncu, (), 0)
+        second_report = top_report_path(report, overwrite=force)
     if dry_run:
         click.echo(_for_a_shell(plan.command()))
         return
 
-    recording = record(plan, _say, keep_stdout_clear=as_json)
-    _say(f"wrote {recording.report}")
+    recording = record(plan, say, keep_stdout_clear=as_json)
+    say(f"wrote {recording.report}")
+    reports, warnings, failure = [recording.report], recording.warnings, recording.failure
+    if top and not failure:
+        first = load(reports).programs[0]
+        symbols = top_symbols(first, top)
+        launches = sum(launch.name in symbols for launch in first.launches)
+        say(
+            f"running it again for {counted(launches, 'launch')} of the top {counted(len(symbols), 'kernel')}"
+        )
+        options = ncu_options(device, only_kernels(for_ncu, symbols, launches))
+        try:
+            second = record(
+                replace(plan, options=options, report=second_report), say, keep_stdout_clear=as_json
+            )
+            say(f"wrote {second.report}")
+            if second.failure:
+                raise ToolError(second.failure)
+            reports.append(second.report)
+        except ToolError as error:
+            explain_recording(reports, warnings, None, as_json)
+            raise ToolError(f"only the first pass is explained. In the second, {error}") from None
     try:
-        _explain(recording.report, recording.warnings, recording.failure, as_json)
+        explain_recording(reports, warnings, failure, as_json)
     except InputError:
-        if not recording.failure:
+        if not failure:
             raise
-        raise ToolError(f"{recording.failure}. The report holds no complete launch") from None
-    if recording.failure:
-        raise ToolError(f"{recording.failure}. The report has only the launches before that")
+        raise ToolError(f"{failure}. The report holds no complete launch") from None
+    if failure:
+        raise ToolError(f"{failure}. The report has only the launches before that")
 
 
-def _explain(report: str, warnings: Sequence[str], failure: str | None, as_json: bool) -> None:
+def explain_recording(
+    files: Sequence[str], warnings: Sequence[str], failure: str | None, as_json: bool
+) -> None:
+    """A second file has the instruction counts for some launches of the first."""
     from sassinspect.cli.explain import print_explanation
+    from sassinspect.diagnosis.survey import survey as surveyed
+    from sassinspect.live.record import with_counts
 
-    survey = Inputs(None, None, frozenset(), ()).load([report])
+    survey = Inputs(None, None, frozenset(), ()).load(files)
+    if len(files) > 1:
+        quick, top = survey.programs
+        survey = surveyed([joined := with_counts(quick, top)], survey.selection, survey.warnings)
+        if len(set(joined.launches) - set(quick.launches)) < len(top.launches):
+            warn(
+                survey, f"the two runs launched their kernels differently; explain {top.file} for the counts"
+            )
     for warning in warnings:
         warn(survey, warning)
     if failure:
@@ -105,7 +161,7 @@ def _explain(report: str, warnings: Sequence[str], failure: str | None, as_json:
     print_explanation(survey, as_json=as_json)
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     if message:
         click.echo(f"sassinspect: {printable(message)}", err=True)
 

@@ -2,19 +2,21 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sassinspect.errors import InputError, ToolError
-from sassinspect.live.ncu import has_cuda_driver, take_option
+from sassinspect.errors import ToolError
+from sassinspect.live.ncu import check_program, has_cuda_driver, take_option
+from sassinspect.model.launch import Launch
+from sassinspect.model.program import Program
 from sassinspect.phrases import counted, listed
 
 _PROGRESS_SECONDS = 10
@@ -27,11 +29,13 @@ _NO_DRIVER = "there is no CUDA driver here, and recording needs an NVIDIA GPU"
 #: Words of ncu's errors, and what to do about each.
 _CAUSES = {
     "ERR_NVGPUCTRPERM": (
-        "you have no permission to read the GPU's counters (ERR_NVGPUCTRPERM). Run as root (in a container, "
-        "with --cap-add SYS_ADMIN), or load the driver with NVreg_RestrictProfilingToAdminUsers=0"
+        "you have no permission to read the GPU's counters (ERR_NVGPUCTRPERM). `sassinspect trace` needs "
+        "none. For counters, run as root (in a container, with --cap-add SYS_ADMIN), or load the driver with "
+        "NVreg_RestrictProfilingToAdminUsers=0"
     ),
     "resource was unavailable": (
-        "another tool holds the GPU's counters. Stop it, or pause DCGM with `dcgmi profile --pause`"
+        "another tool holds the GPU's counters. Stop it, pause DCGM with `dcgmi profile --pause`, or use "
+        "`sassinspect trace`, which needs no counters"
     ),
     "failed to connect to the CUDA driver": _NO_DRIVER,
 }
@@ -58,8 +62,7 @@ class Recording(NamedTuple):
 
 def record(plan: Plan, progress: Callable[[str], None], *, keep_stdout_clear: bool = False) -> Recording:
     """The program keeps the terminal. ncu's own messages go to a log, which is read instead of shown."""
-    if not shutil.which(plan.program[0]) and not os.access(plan.program[0], os.X_OK):
-        raise InputError(f"{plan.program[0]}: there is no such program, or it is not executable")
+    check_program(plan.program[0])
     before = _stamp(plan.report)
     with tempfile.TemporaryDirectory(prefix="sassinspect-") as folder:
         own_log, _ = take_option(plan.options, "--log-file")
@@ -145,3 +148,37 @@ def _nothing_launched(plan: Plan) -> str:
     if filters := [option.partition("=")[0] for option in plan.options if option.startswith(_FILTERS)]:
         return f"no kernel of {plan.program[0]} was left by {listed(filters)}, so nothing was recorded"
     return f"{plan.program[0]} launched no kernel, so nothing was recorded. Check that it runs on the GPU"
+
+
+def top_symbols(program: Program, count: int) -> list[str]:
+    """The kernels that took the most time."""
+    times: defaultdict[str, float] = defaultdict(float)
+    for launch in program.launches:
+        times[launch.name] += launch.duration_ns or 0
+    return sorted(times, key=lambda name: -times[name])[:count]
+
+
+def with_counts(quick: Program, top: Program) -> Program:
+    """The first pass with the second's launches in their places. Times stay the first's, to stay comparable.
+
+    A kernel is left as it was unless both runs launched it alike.
+    """
+
+    def by_name(program: Program) -> dict[str, list[Launch]]:
+        groups = defaultdict(list)
+        for launch in program.launches:
+            groups[launch.name].append(launch)
+        return groups
+
+    def shapes(launches: Sequence[Launch]) -> list[object]:
+        return [
+            (each.blocks, each.threads_per_block, each.code and each.code.function.code_hash)
+            for each in launches
+        ]
+
+    before, better = by_name(quick), {}
+    for name, launches in by_name(top).items():
+        if shapes(launches) == shapes(before[name]):
+            for old, new in zip(before[name], launches, strict=True):
+                better[old] = replace(new, id=old.id, process=old.process, duration_ns=old.duration_ns)
+    return replace(quick, launches=tuple(better.get(launch, launch) for launch in quick.launches))

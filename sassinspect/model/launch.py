@@ -22,6 +22,7 @@ class Device(NamedTuple):
     multiprocessors: int | None = None
     bandwidth: float | None = None  # of its memory at the peak, in bytes a second
     cache_bytes: int | None = None  # of its last level
+    clock_hz: float | None = None  # of its multiprocessors, at the peak
 
 
 class Operator(NamedTuple):
@@ -84,6 +85,12 @@ class Launch:
     detail: Callable[[], Detail] = Detail  # read on demand, and not kept
     rounded: Mapping[str, Rounded] = field(default_factory=dict)  # collected, but not in `metrics`
     operators: tuple[Operator, ...] = ()  # outermost first, where the input has them apart from `ranges`
+    start_ns: float | None = None  # on the GPU, since the start of the input's first launch
+    stream: int | None = None
+    graph: int | None = None  # the CUDA graph that it is a node of
+    replay: int | None = (
+        None  # tells the launches of graphs in one process apart, whose nodes repeat `ranges`
+    )
 
     @property
     def whole_codes(self) -> tuple[Code, ...]:

@@ -14,6 +14,7 @@ from sassinspect.readers.io.source import Request, Source
 #: Modules with `recognises(data)` and `read(source, request)`, imported in turn until one recognises.
 _READERS = (
     "ncu.report",
+    "trace.detect",
     "elf.cubin",
     "amd.code_object",
     "binary.binary",
@@ -33,7 +34,6 @@ _MISTAKES = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself: run `git lfs pull`",
     b"NVIDIA Tegra Profiler Report": _NSYS,
     b"NVIDIA Nsight Systems": _NSYS,
-    b"SQLite format 3": "it is a database, as from Nsight Systems or nvprof: profile with `ncu` instead",
     b"digraph": "it is a DOT graph: give it to `sassinspect annotate`",
 }
 

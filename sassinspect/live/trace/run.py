@@ -1,0 +1,211 @@
+"""Runs a program with the recorder inside it, and says in one line what went wrong if anything did."""
+
+import os
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sassinspect.errors import InputError, ToolError
+from sassinspect.live import ncu
+from sassinspect.live.trace import toolchain
+from sassinspect.live.trace.log import Log
+from sassinspect.live.trace.pack import Packer
+from sassinspect.readers.trace import stored
+
+SUFFIX = ".trace.zip"
+
+#: recorder.c's `control`: the first launch, the delay's end, the duration, whether to wait, and a failure.
+_CONTROL = struct.Struct("<4Q2I32s")
+_INJECTION = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
+_PROFILERS = ("ncu", "nsys", "nvprof", "compute-sanitizer", "cuda-gdb")
+_TAKEN, _FORBIDDEN = (12, 39), (35, 40)  # CUPTI's error codes
+_OTHER_PROFILER = "another profiler is attached, and CUDA takes only one. Run the program without it"
+_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Sequence[str]
+    path: str
+    delay: float = 0
+    duration: float | None = None
+    waits: bool = False  # for cudaProfilerStart
+    operators: bool = True
+
+
+class Recording(NamedTuple):
+    path: str
+    warnings: list[str]
+    failure: str | None  # why the run ended badly, though it left a trace
+
+
+def trace(plan: Plan, *, keep_stdout_clear: bool = False) -> Recording:
+    """The program keeps the terminal."""
+    cupti = _check(plan)
+    with tempfile.TemporaryDirectory(prefix="sassinspect-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).absolute()
+        try:
+            library = toolchain.recorder(folder)
+            times = (time.time_ns() + round(plan.delay * 1e9), round((plan.duration or 0) * 1e9))
+            (folder / "control").write_bytes(_CONTROL.pack(0, *times, plan.waits, 0, 0, b""))
+        except OSError as error:
+            raise ToolError(_no_room(error.errno or 0)) from None
+        status = _run(plan.program, _environment(plan, folder, library, cupti), keep_stdout_clear)
+        return _collect(plan, folder, status, cupti)
+
+
+def _check(plan: Plan) -> str:
+    """The path of CUPTI, if nothing is known to stand in the way."""
+    if sys.platform != "linux":
+        raise ToolError(
+            "tracing needs Linux. Elsewhere, give sassinspect a trace of torch.profiler or Nsight Systems"
+        )
+    ncu.check_program(plan.program[0])
+    if os.environ.get(_INJECTION[0]):
+        raise ToolError(f"{_OTHER_PROFILER}, or unset {_INJECTION[0]}")
+    if Path(plan.program[0]).name in _PROFILERS:
+        raise ToolError(_OTHER_PROFILER)
+    version = ncu.cuda_driver_version()
+    if version is None:
+        raise ToolError("there is no CUDA driver here, and tracing needs an NVIDIA GPU")
+    if version < (12, 0):
+        raise ToolError(f"the driver is for CUDA {version[0]}.{version[1]}, and tracing needs 12 or later")
+    return toolchain.find_cupti(plan.program[0], version[0])
+
+
+def _environment(plan: Plan, folder: Path, library: Path, cupti: str) -> dict[str, str]:
+    startup = str(Path(__file__).with_name("startup"))
+    return {
+        **os.environ,
+        **dict.fromkeys(_INJECTION, str(library)),
+        toolchain.CUPTI_VARIABLE: cupti,
+        "SASSINSPECT_TRACE_FOLDER": str(folder),
+        "SASSINSPECT_TRACE_OPERATORS": "1" if plan.operators else "",
+        "PYTHONPATH": os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH")))),
+    }
+
+
+def _run(command: Sequence[str], environment: dict[str, str], keep_stdout_clear: bool) -> int:
+    """The exit status. Ctrl-C reaches the program too, which may take its time; a second one kills it."""
+    try:
+        output = sys.__stderr__ if keep_stdout_clear else None
+        process = subprocess.Popen(command, env=environment, stdout=output, close_fds=False)
+    except OSError as error:
+        raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        with suppress(KeyboardInterrupt, SystemExit):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(None if _shares_terminal() else 1)
+            process.send_signal(signal.SIGINT)
+            process.wait()
+        return -signal.SIGINT
+    except SystemExit:  # this process was told to end, as by a job's time limit
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt, SystemExit):
+            process.wait(_GRACE_SECONDS)
+        return -signal.SIGTERM
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _shares_terminal() -> bool:
+    """Whether a SIGINT can have come from a terminal. Any other may have been sent to this process alone."""
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _collect(plan: Plan, folder: Path, status: int, cupti: str) -> Recording:
+    name = plan.program[0]
+    failure = _recorder_failure(folder, cupti) or _program_failure(name, status)
+    logs = [Log(path) for path in sorted(folder.glob("*.log"))]
+    if not any(log.launches for log in logs):
+        raise ToolError(
+            f"{failure}. Nothing was recorded" if failure else _nothing_launched(plan, bool(logs))
+        )
+    logs = [log for log in logs if log.launches]
+    notes = {path.name.split(".")[1]: path.read_text(errors="replace") for path in folder.glob("*.note")}
+    warnings = []
+    if notes.pop("profiler", None) is not None:
+        warnings.append(
+            "the program started torch.profiler, and CUDA takes only one profiler: either may lack launches. "
+            "Switch it off, or give sassinspect its trace"
+        )
+    frameworks = [stored.Framework(*note) for note in sorted(notes.items())]
+    manifest = stored.Manifest(stored.VERSION, ncu.program_name(plan.program), not failure, frameworks)
+    packer = Packer(logs, manifest)
+    try:
+        packer.write(Path(os.path.realpath(plan.path)))
+    except OSError as error:
+        raise _rescued(packer, plan.path, error) from None
+    return Recording(plan.path, warnings, failure)
+
+
+def _rescued(packer: Packer, path: str, error: OSError) -> InputError:
+    """The run may have taken hours, so the trace goes elsewhere if it can."""
+    message = f"cannot write {path}: {error.strerror}"
+    with suppress(OSError):
+        other = Path(tempfile.gettempdir(), f"sassinspect-{os.urandom(4).hex()}{SUFFIX}")
+        packer.write(other)
+        message += f". The trace is in {other} instead"
+    return InputError(message)
+
+
+def _no_room(code: int) -> str:
+    return (
+        f"cannot record into {tempfile.gettempdir()}: {os.strerror(code)}. Set TMPDIR to a folder with room"
+    )
+
+
+def _recorder_failure(folder: Path, cupti: str) -> str | None:
+    *_, failed, code, raw = _CONTROL.unpack((folder / "control").read_bytes())
+    step = raw.rstrip(b"\0").decode()
+    if not failed:
+        return None
+    if step == "write":
+        return _no_room(code)
+    if step == "load":
+        return f"{cupti} is no CUPTI that can be loaded. Set {toolchain.CUPTI_VARIABLE} to one that can"
+    if code in _TAKEN:
+        return _OTHER_PROFILER
+    if code in _FORBIDDEN:
+        return (
+            f"CUPTI has no permission to trace this GPU (its error {code}). Ask the machine's administrator"
+        )
+    return (
+        f"CUPTI failed with its error {code}. Set {toolchain.CUPTI_VARIABLE} to one that is as new as the "
+        "GPU, and no newer than the driver"
+    )
+
+
+def _program_failure(name: str, status: int) -> str | None:
+    if status == -signal.SIGINT:
+        return "the run was interrupted"
+    if status < 0:
+        return f"{name} was ended by a signal ({signal.strsignal(-status)})"
+    return f"{name} failed with status {status}" if status else None
+
+
+def _nothing_launched(plan: Plan, started_cuda: bool) -> str:
+    name = plan.program[0]
+    if not started_cuda:
+        return (
+            f"{name} never started CUDA, so nothing was recorded. Check that it runs on the GPU, and not in "
+            "a container of its own"
+        )
+    if plan.waits:
+        return f"{name} launched no kernel after cudaProfilerStart, so nothing was recorded"
+    if plan.delay:
+        return f"{name} launched no kernel after the delay of {plan.delay:g} s, so nothing was recorded"
+    return f"{name} launched no kernel, so nothing was recorded. Check that it runs on the GPU"

@@ -1,0 +1,1 @@
+"""Timelines without counters: our own `trace` files, torch.profiler's and Nsight Systems'."""

@@ -1,0 +1,169 @@
+"""Reads the file that `trace` writes: a zip of a manifest, a timeline and cubins."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import msgspec
+
+from sassinspect.errors import InputError
+from sassinspect.limits import MAX_MEMBER_BYTES
+from sassinspect.model.arch import Arch
+from sassinspect.model.code import Body, Code, Function, Gap
+from sassinspect.model.launch import Device, Launch
+from sassinspect.model.program import Framework, Program
+from sassinspect.phrases import counted
+from sassinspect.readers.binary.archives import _ViewFile
+from sassinspect.readers.binary.payload import excess_of
+from sassinspect.readers.elf.cubin import Cubin
+from sassinspect.readers.io.checked import DamageError
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.io.spool import spooled
+from sassinspect.readers.trace import stored
+from sassinspect.readers.trace.detect import MANIFEST
+from sassinspect.readers.trace.events import Events
+from sassinspect.readers.trace.launches import NOTHING, release_of, shared
+
+KIND = "trace"
+
+_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError)
+_IN_MEMORY_BYTES = 32 << 20
+_MOST_RANGES = 1 << 10
+
+
+def read(source: Source, request: Request) -> Program:
+    archive = Archive(source.data)
+    manifest = _manifest(archive.member(MANIFEST))
+    codes = _Codes(archive, source, request)
+    timeline = Source(source.name, archive.member(stored.TIMELINE))
+    launches = tuple(_launches(Events(timeline, request, stored.Event), manifest, codes))
+    if not launches:
+        raise DamageError("its timeline holds no launch (damaged)")
+    if not manifest.complete:
+        request.warn(source, "the run ended early, so these are not all of its launches")
+    if untimed := sum(launch.duration_ns is None for launch in launches):
+        request.warn(source, f"the time is not known for {counted(untimed, 'launch')} of {len(launches):,}")
+    # With two frameworks in one run, a kernel may be of either.
+    only = manifest.frameworks[0] if len(manifest.frameworks) == 1 else None
+    return Program(
+        source.name,
+        KIND,
+        launches=launches,
+        images=tuple(cubin.image for cubin in codes.cubins.values() if cubin),
+        framework=Framework(only.name, release_of(only.version)) if only else None,
+    )
+
+
+class Archive:
+    def __init__(self, data: memoryview) -> None:
+        try:
+            self._zip = zipfile.ZipFile(_ViewFile(data))
+        except _FAILURES:
+            raise DamageError("the trace's zip directory is missing (cut off or damaged)") from None
+        if sum(member.compress_size for member in self._zip.infolist()) > len(data):
+            raise DamageError("the trace's members overlap (damaged)")
+        # Packing an unpacked trace again may put it into a folder.
+        manifests = (name for name in self._zip.namelist() if name.rpartition("/")[2] == MANIFEST)
+        self._folder = next(manifests, "").removesuffix(MANIFEST)
+
+    def member(self, name: str) -> memoryview:
+        try:
+            member = self._zip.getinfo(self._folder + name)
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise DamageError("it is not packed with deflate")
+            if excess := excess_of(member.file_size, member.compress_size, MAX_MEMBER_BYTES):
+                raise DamageError(excess)
+            with self._zip.open(member) as stream:
+                return spooled(iter(partial(stream.read, 1 << 20), b""), _IN_MEMORY_BYTES)
+        except KeyError:
+            raise DamageError(f"the trace lacks its {name} (damaged)") from None
+        except (*_FAILURES, DamageError) as error:
+            raise DamageError(f"{name} cannot be unpacked: {error}") from None
+
+
+def _manifest(data: memoryview) -> stored.Manifest:
+    try:
+        version = msgspec.json.decode(data, type=stored.Versioned).version
+        if version != stored.VERSION:
+            raise InputError(f"it is a trace of version {version}, which needs a newer sassinspect")
+        return msgspec.json.decode(data, type=stored.Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DamageError(f"{MANIFEST} is damaged: {error}") from None
+
+
+class _Codes:
+    """Opens each cubin once. One that is damaged costs only its own kernels their code."""
+
+    def __init__(self, archive: Archive, source: Source, request: Request) -> None:
+        self._archive = archive
+        self._warn = partial(request.warn, source)
+        self.cubins: dict[str, Cubin | None] = {}
+
+    def of(self, kernel: stored.Kernel) -> Code:
+        name = kernel.cubin
+        try:
+            if name and name not in self.cubins:
+                load = partial(self._archive.member, name)
+                self.cubins[name] = Cubin(load(), name, reload=load)
+            if name and (cubin := self.cubins[name]) and cubin.image and (code := cubin.code(kernel.symbol)):
+                return code
+        except DamageError as error:
+            self._warn(f"{name} is left out: {error}")
+            self.cubins[name or ""] = None
+        missing = kernel.missing or "its cubin in the trace is damaged"
+        function = Function(kernel.symbol, None, None, Body, is_kernel=True, missing=missing)
+        return Code(function, known_gaps=frozenset({Gap.NO_CODE}))
+
+
+def _launches(events: Events[stored.Event], manifest: stored.Manifest, codes: _Codes) -> Iterator[Launch]:
+    """The timeline has the ranges before the launches, and those in order of start."""
+    devices = [
+        Device(**msgspec.structs.asdict(each))._replace(arch=Arch(each.arch) if each.arch else None)
+        for each in manifest.devices
+    ]
+    code_of = cache(lambda number: codes.of(manifest.kernels[number]))
+    texts: dict[int | None, str] = {}
+    share, unknown = shared(), Device()
+    number, first = 0, None
+    for batch in events:
+        for event in batch:
+            facts = event.args
+            if facts and event.cat == "range":
+                texts[facts.id] = share(event.name)
+            elif facts and event.cat == "kernel":
+                first = event.ts if first is None and event.dur is not None else first
+                try:
+                    known: dict[str, Any] = {
+                        "name": manifest.kernels[_required(facts.kernel)].symbol,
+                        "device": unknown if facts.device is None else devices[facts.device],
+                        "ranges": share(tuple(texts[each] for each in facts.ranges[-_MOST_RANGES:])),
+                    }
+                except LookupError:
+                    raise DamageError(f"launch {number} refers to something that the trace lacks") from None
+                is_timed = event.dur is not None and event.ts is not None
+                yield Launch(
+                    number,
+                    code=code_of(facts.kernel),
+                    metrics=NOTHING,
+                    rounded=NOTHING,
+                    duration_ns=None if event.dur is None else round(event.dur * 1e3),
+                    start_ns=round(((event.ts or 0) - (first or 0)) * 1e3) if is_timed else None,
+                    blocks=prod(facts.grid or (0,)) or None,
+                    threads_per_block=prod(facts.block or (0,)) or None,
+                    registers=facts.registers,
+                    process=event.pid,
+                    stream=facts.stream,
+                    graph=facts.graph,
+                    replay=facts.replay,
+                    **known,
+                )
+                number += 1
+
+
+def _required(number: int | None) -> int:
+    if number is None:
+        raise LookupError
+    return number

@@ -1,0 +1,40 @@
+"""Picks the reader of a trace. Recognising one must not cost the import of its libraries."""
+
+import re
+from importlib import import_module
+
+from sassinspect.model.program import Program
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.text import encoding
+
+MANIFEST = "sassinspect-trace.json"
+
+_ZIP, _SQLITE = b"PK\x03\x04", b"SQLite format 3\0"
+_ZIP_ENDS_BYTES = 1 << 16
+_TRACE_EVENTS = re.compile(r'\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{[^\]]{0,2000}?"ph"\s*:)', re.DOTALL)
+#: Of the table of kernels or of any other summary that `nsys stats` prints, and of `cuda_gpu_trace`.
+_NSYS_HEADER = re.compile(r"(?i)time ?\(%\)\W+total.time|start ?\(\w+\)\W+duration ?\(\w+\)\W+corr.?id")
+
+
+def recognises(data: memoryview) -> bool:
+    return _module(data) is not None
+
+
+def read(source: Source, request: Request) -> Program:
+    program: Program = import_module(f"sassinspect.readers.trace.{_module(source.data)}").read(
+        source, request
+    )
+    return program
+
+
+def _module(data: memoryview) -> str | None:
+    if data[: len(_ZIP)] == _ZIP:
+        # The manifest comes first. In a trace that was packed again, the directory at the end names it.
+        ends = bytes(data[:256]) + bytes(data[-_ZIP_ENDS_BYTES:])
+        return "archive" if MANIFEST.encode() in ends else None
+    if data[: len(_SQLITE)] == _SQLITE:
+        return "nsys_database"
+    text = encoding.head(data)
+    if _TRACE_EVENTS.match(text):
+        return "pytorch"
+    return "nsys_tables" if _NSYS_HEADER.search(text) else None
