@@ -1,6 +1,7 @@
 """Picks a reader by an input's content."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -28,7 +29,7 @@ _READERS = (
     "amd.listing",
 )
 
-_NSYS = "it is an Nsight Systems report, which holds no code or tensor counters: profile with `ncu` instead"
+_NSYS = "it is an Nsight Systems report, which only `nsys` reads. Export it: nsys export --type sqlite {}"
 #: Files that people bring by mistake, by their first bytes.
 _MISTAKES = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself: run `git lfs pull`",
@@ -63,14 +64,16 @@ def read_source(source: Source, request: Request) -> Program:
             raise NotOursError("the file is empty")
         for start, cause in _MISTAKES.items():
             if source.data[: len(start)] == start:
-                raise NotOursError(cause)
+                raise NotOursError(cause.format(shlex.quote(source.name)))
         for name in _READERS:
             reader = import_module(f"sassinspect.readers.{name}")
             if reader.recognises(source.data):
                 program: Program = reader.read(source, request)
                 return program
-        if source.name.endswith((".nsys-rep", ".qdrep", ".qdstrm")):
-            raise NotOursError(_NSYS)
+        if source.name.endswith(".qdstrm"):
+            raise NotOursError("it is an unfinished Nsight Systems report: convert it with QdstrmImporter")
+        if source.name.endswith((".nsys-rep", ".qdrep")):
+            raise NotOursError(_NSYS.format(shlex.quote(source.name)))
         raise NotOursError("not a profiler report, GPU binary, TensorRT engine, listing or counter log")
     except InputError as error:
         kind = NotOursError if isinstance(error, NotOursError) else InputError

@@ -1,0 +1,305 @@
+"""Reads the Chrome trace that torch.profiler exports, on CUDA or ROCm."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cache
+from math import isfinite, prod
+from operator import itemgetter
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from sassinspect.errors import InputError
+from sassinspect.isa.amd.targets import target_or_family
+from sassinspect.model.arch import Arch
+from sassinspect.model.launch import Device, Launch
+from sassinspect.model.program import Framework, Program
+from sassinspect.phrases import counted
+from sassinspect.readers.io.checked import NotOursError
+from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.trace.events import Events
+from sassinspect.readers.trace.launches import NOTHING, amount, release_of, shared, whole
+from sassinspect.readers.trace.operators import MODULE, Host
+from sassinspect.readers.trace.spans import Moment
+
+KIND = "PyTorch trace"
+
+_Number = Annotated[int, Meta(ge=-(1 << 62), le=1 << 62)]
+_Time = Annotated[float, Meta(ge=-1e20, le=1e20)]  # microseconds
+
+_OPERATOR, _KERNEL, _CALL, _RANGE, _FRAME, _COUNTERS = range(1, 7)
+#: The capitalised names are from before PyTorch 1.13.
+_CATEGORIES = {
+    **dict.fromkeys(("cpu_op", "Operator", "operator"), _OPERATOR),
+    **dict.fromkeys(("kernel", "Kernel"), _KERNEL),
+    **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime", "runtime"), _CALL),
+    "user_annotation": _RANGE,
+    "python_function": _FRAME,
+    "cuda_profiler_range": _COUNTERS,
+}
+_AMD_SUFFIX = re.compile(r"(?: \[clone \.kd\]|\.kd)$")
+_AMD_NAME = re.compile(r"AMD|Radeon|Instinct|gfx")
+#: HIP gives no third digit, so the chips of version 9.0 are told apart by their compute units.
+_AMD_TARGETS = {
+    (9, 4): "gfx942",
+    (9, 5): "gfx950",
+    (9, 0, 104): "gfx90a",
+    (9, 0, 110): "gfx90a",
+    (9, 0, 120): "gfx908",
+}
+
+
+class _Arguments(Struct, gc=False):
+    external_id: _Number | None = field(default=None, name="External id")
+    old_external_id: _Number | None = field(default=None, name="external id")
+    correlation: _Number | None = None
+    sizes: Raw = field(default=Raw(), name="Input Dims")
+    types: Raw = field(default=Raw(), name="Input type")
+    strides: Raw = field(default=Raw(), name="Input Strides")
+    scalars: Raw = field(default=Raw(), name="Concrete Inputs")
+    sequence: _Number | None = field(default=None, name="Sequence number")
+    forward_thread: _Number | None = field(default=None, name="Fwd thread id")
+    device: Any = None
+    stream: Any = None
+    graph: Any = field(default=None, name="graph id")
+    registers: Any = field(default=None, name="registers per thread")
+    grid: Raw = Raw()
+    block: Raw = Raw()
+
+
+class _Event(Struct, gc=False):
+    cat: str | None = None
+    name: str | None = None
+    pid: int | str | None = None
+    tid: int | str | None = None
+    ts: _Time | None = None
+    dur: _Time | None = None
+    args: _Arguments | None = None
+
+
+class _CounterEvent(Struct, gc=False):
+    cat: str | None = None
+    name: str | None = None
+    ts: _Time | None = None
+    args: dict[str, Any] | None = None
+
+
+class _Kernel(NamedTuple):
+    start: float
+    duration: float | None
+    name: str
+    correlation: int | None
+    external_id: int | None
+    facts: tuple[Any, ...]  # the device, stream, graph, registers, grid and block, which many share
+
+
+class _Call(NamedTuple):
+    moment: Moment
+    name: str
+    shape: tuple[bytes, bytes] | None  # on ROCm, the kernel's event may lack it
+
+
+def read(source: Source, request: Request) -> Program:
+    events = Events(source, request, _Event)
+    trace = _Trace(events)
+    fields = events.fields
+    is_amd = any(call and call.name.startswith("hip") for call in trace.calls.values())
+    devices = _devices(fields.get("deviceProperties") or fields.get("computeProperties"), is_amd, request)
+    if trace.kernels:
+        launches = tuple(
+            trace.launches(devices, Device(arch=target_or_family(request.arch) if is_amd else None))
+        )
+    elif trace.has_counters:
+        launches = tuple(_counted_launches(source, request, devices))
+    else:
+        launches = ()
+    if not launches:
+        raise _without_kernels(trace, fields)
+    version = fields.get("torch_version") or fields.get("pytorch_version")
+    framework = Framework("PyTorch", release_of(str(version)))
+    is_pytorch = trace.host.texts or "schemaVersion" in fields
+    return Program(source.name, KIND, launches=launches, framework=framework if is_pytorch else None)
+
+
+def _without_kernels(trace: "_Trace", fields: Mapping[str, Any]) -> InputError:
+    if trace.calls:
+        return InputError(
+            "the trace has calls that launch kernels, but no kernel: PyTorch got none from the GPU's tracing "
+            "library, as under another profiler, or the trace is cut off"
+        )
+    if trace.host.texts or "schemaVersion" in fields:
+        return InputError(
+            "the trace has no GPU kernel. Profile a step that runs on the GPU, with ProfilerActivity.CUDA among "
+            "the activities"
+        )
+    return NotOursError(
+        "it is a Chrome trace, but holds no kernel as torch.profiler writes them. For any other framework, use "
+        "`sassinspect trace`"
+    )
+
+
+class _Trace:
+    def __init__(self, events: Events[_Event]) -> None:
+        self.host = Host()
+        self.kernels: list[_Kernel] = []
+        self.calls: dict[int | None, _Call | None] = {}  # None where merged processes share a number
+        self.has_counters = False
+        self._share = shared()
+        for batch in events:
+            self._add(batch)
+
+    def _add(self, events: list[_Event]) -> None:
+        """This loop is most of the time, so it spells out what it does for an operator."""
+        host, share, category, nothing = self.host, self._share, _CATEGORIES.get, _Arguments()
+        threads, texts = host.operators.threads, host.texts
+        add_start, add_end = host.operators.starts.append, host.operators.ends.append
+        add_id, add_sequence, join = host.external_ids.append, host.sequence.append, b"\0".join
+        for event in events:
+            if not (kind := category(event.cat)) or (start := event.ts) is None:  # type: ignore[arg-type]
+                continue
+            name, facts, duration = event.name or "", event.args or nothing, event.dur
+            if duration is None:
+                continue
+            if kind == _OPERATOR:
+                threads[event.pid, event.tid].append(len(texts))
+                add_start(start)
+                add_end(start + duration)
+                texts.append(
+                    share(join((facts.sizes, facts.types, facts.strides, facts.scalars, name.encode())))
+                )
+                add_id(facts.external_id or 0)
+                number = 0 if facts.sequence is None else facts.sequence + 1
+                add_sequence(-number if facts.forward_thread else number)
+            elif kind == _KERNEL:
+                common = (facts.device, facts.stream, facts.graph, facts.registers)
+                common = (
+                    *(n if type(n) is int else None for n in common),
+                    bytes(facts.grid),
+                    bytes(facts.block),
+                )
+                external_id = facts.external_id or facts.old_external_id
+                self.kernels.append(
+                    _Kernel(start, duration, share(name), facts.correlation, external_id, share(common))
+                )
+            elif kind == _CALL:
+                if "aunch" in name and facts.correlation is not None:
+                    self._add_call((event.pid, event.tid), start + duration / 2, share(name), facts)
+            elif kind == _RANGE or (kind == _FRAME and name.startswith(MODULE)):
+                host.ranges.add((event.pid, event.tid), start, start + duration)
+                host.labels.append(share(name))
+            elif kind == _COUNTERS:
+                self.has_counters = True
+
+    def _add_call(self, thread: tuple[Hashable, Hashable], time: float, name: str, facts: _Arguments) -> None:
+        shape = self._share((bytes(facts.grid), bytes(facts.block))) if facts.block else None
+        call = _Call((self._share(thread), time), name, shape)
+        known = self.calls.setdefault(facts.correlation, call)
+        if known is not call and known and known.moment and known.moment[0][0] != thread[0]:
+            self.calls[facts.correlation] = None
+
+    def _places(self) -> tuple[list[Moment], list[tuple[int, ...]]]:
+        """When each kernel was launched, and the operators that were open then.
+
+        The launching call decides. Its "External id" comes second: in some releases it only repeats the call's.
+        """
+        host, moments = self.host, []
+        lost: dict[int, int] = {}
+        for number, kernel in enumerate(self.kernels):
+            call = self.calls.get(kernel.correlation)
+            moments.append(call.moment if call else None)
+            is_placed = call and call.moment and call.moment[0] in host.operators.threads
+            is_merged = not call and kernel.correlation in self.calls
+            if (
+                not is_placed
+                and not is_merged
+                and kernel.external_id
+                and kernel.external_id != kernel.correlation
+            ):
+                lost[number] = kernel.external_id
+        owners = host.moments_of(set(lost.values()))
+        found = {number: owners[external_id] for number, external_id in lost.items() if external_id in owners}
+        for number, (_, moment) in found.items():
+            moments[number] = moment
+        stacks = host.operators.around(moments)
+        for number, (owner, _) in found.items():
+            if owner in (stack := stacks[number]):
+                stacks[number] = stack[: stack.index(owner) + 1]
+        return moments, stacks
+
+    def launches(self, devices: Mapping[Any, Device], unnamed: Device) -> Iterator[Launch]:
+        self.kernels.sort(key=itemgetter(0))
+        moments, stacks = self._places()
+        ranges, operators = self.host.ranges_at(moments, stacks), self.host.operators_in(stacks)
+        volume, plain = cache(_volume), cache(lambda name: _AMD_SUFFIX.sub("", name))
+        # Some releases give a kernel whose times were lost the start 0.
+        first = next((kernel.start for kernel in self.kernels if kernel.start), 0.0)
+        for number, (kernel, moment) in enumerate(zip(self.kernels, moments, strict=True)):
+            device, stream, graph, registers, grid, block = kernel.facts
+            call = self.calls.get(kernel.correlation)
+            if call and call.name.startswith("hip"):
+                grid, block = (grid, block) if block or not call.shape else call.shape
+                grid = (
+                    b"" if call.name.startswith(("hipExtModule", "hipHccModule")) else grid
+                )  # it counts threads
+            duration = kernel.duration
+            yield Launch(
+                number,
+                plain(kernel.name),
+                device=devices.get(device, unnamed),
+                metrics=NOTHING,
+                rounded=NOTHING,
+                duration_ns=round(duration * 1e3) if duration is not None and duration >= 0 else None,
+                blocks=volume(grid),
+                threads_per_block=volume(block),
+                registers=registers if registers and 0 < registers < 1 << 16 else None,
+                process=moment[0][0] if moment and isinstance(moment[0][0], int) else None,
+                ranges=ranges[number],
+                operators=operators[number],
+                start_ns=round((kernel.start - first) * 1e3) if kernel.start >= first else None,
+                stream=stream,
+                graph=graph or None,
+                replay=kernel.correlation if graph or (call and "Graph" in call.name) else None,
+            )
+
+
+def _volume(text: bytes) -> int | None:
+    try:
+        return whole(prod(msgspec.json.decode(text, type=tuple[int, int, int])))
+    except msgspec.DecodeError:
+        return None
+
+
+def _devices(properties: Any, is_amd: bool, request: Request) -> dict[Any, Device]:
+    devices = {}
+    for each in properties if isinstance(properties, list) else ():
+        if isinstance(each, dict) and isinstance(each.get("id"), int):
+            name = each["name"] if isinstance(each.get("name"), str) else None
+            major, minor = (whole(each.get(f"compute{part}")) or 0 for part in ("Major", "Minor"))
+            units = whole(each.get("numSms"))
+            if is_amd or _AMD_NAME.search(name or ""):
+                target = _AMD_TARGETS.get((major, minor)) or _AMD_TARGETS.get((major, minor, units or 0))
+                arch: Arch | None = target_or_family(target or request.arch)
+            else:
+                arch = Arch(f"sm_{major}{minor}") if 0 < major < 100 and minor < 10 else None
+            devices[each["id"]] = Device(name or None, arch, units)
+    return devices
+
+
+def _counted_launches(source: Source, request: Request, devices: Mapping[Any, Device]) -> Iterator[Launch]:
+    """With CUPTI's range profiler on, kernels have counters. Their times are only the run's, divided evenly."""
+    batches = Events(source, Request(), _CounterEvent)
+    events = [each for batch in batches for each in batch if _CATEGORIES.get(each.cat or "") == _COUNTERS]
+    device = next(iter(devices.values())) if len(set(devices.values())) == 1 else Device()
+    request.warn(
+        source, "it was recorded with counters in place of times, and lacks the operators of its kernels"
+    )
+    if unnamed := sum(event.name == "__missing__" for event in events):
+        request.warn(source, f"PyTorch lost the name of {counted(unnamed, 'launch')}, shown as __missing__")
+    for number, event in enumerate(sorted(events, key=lambda each: each.ts or 0)):
+        metrics = {
+            name: value
+            for name, value in (event.args or {}).items()
+            if "__" in name and (value == 0 or amount(value)) and isfinite(value)
+        }
+        yield Launch(number, event.name or "", device=device, metrics=metrics)
