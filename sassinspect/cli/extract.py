@@ -31,10 +31,11 @@ if TYPE_CHECKING:
     help="Write here.",
 )
 @click.option("--sass", is_flag=True, help="Write listings instead of cubins.")
+@click.option("--timeline", is_flag=True, help="Write a trace's timeline instead, for Perfetto.")
 @input_options
 @json_option
-def command(file: str, folder: Path, sass: bool, inputs: Inputs, as_json: bool) -> None:
-    """Write out the cubins or code objects in a report, library or engine.
+def command(file: str, folder: Path, sass: bool, timeline: bool, inputs: Inputs, as_json: bool) -> None:
+    """Write out the cubins or code objects in a report, trace, library or engine.
 
     Each line of the output names a file that was written, and where in the input it came from.
 
@@ -47,9 +48,17 @@ def command(file: str, folder: Path, sass: bool, inputs: Inputs, as_json: bool) 
     from sassinspect.render.json.documents import write_document
     from sassinspect.render.text.terminal import printable
 
+    if sass and timeline:
+        raise click.UsageError("give --sass or --timeline, not both")
     survey = inputs.load([file])
     name = survey.programs[0].file if file == "-" else file
-    if sass:
+    if timeline:
+        if not any(program.timeline for program in survey.programs):
+            raise InputError(
+                f"{name}: no timeline to extract: only the files of `sassinspect trace` have one"
+            )
+        parts = extraction.timelines(survey.programs)
+    elif sass:
         codes = _listable(survey, name)
         parts = (part for program in codes for part in extraction.listings(program, codes[program]))
     else:

@@ -62,7 +62,7 @@ def command(
 
     path = output_path(output, program, SUFFIX, overwrite=force)
     plan = Plan(program, path, delay or 0, duration, profile_from_start == "off", not no_operators)
-    recording = trace(plan, keep_stdout_clear=as_json)
+    recording = trace(plan, say, keep_stdout_clear=as_json)
     say(f"wrote {recording.path}")
     explain_recording([recording.path], recording.warnings, recording.failure, as_json)
     if recording.failure:

@@ -1,15 +1,21 @@
 """Compares a kernel's name as a profiler prints it with its name as LLVM's demangler does.
 
-ncu    void at::<unnamed>::k<(int)4, (bool)0>(const float *, T1::Params)
-LLVM   void at::native::(anonymous namespace)::k<4, false>(float const*, Params)
+ncu, nsys   void at::<unnamed>::k<(int)4, f()::[lambda(int) (instance 2)]>(const float *, T1::Params)
+GNU         void at::native::(anonymous namespace)::k<4, f()::{lambda(int)#2}>(float const*, Params)
+LLVM        void at::native::(anonymous namespace)::k<4, f()::'lambda0'(int)>(float const*, Params)
+
+torch.profiler has GNU's spelling.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::|_GLOBAL__N_\w*::|(?<=::)::")
 _NCU_LAMBDA = re.compile(r"\[lambda(?=\()| \(instance (\d{1,6})\)\]")
+_GNU_LAMBDA = re.compile(r"\{lambda(?=\()|(?<=\))#(\d{1,6})\}")
 _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'")
+_LAMBDA = re.compile(r" lambda\d+ ")
 _CAST = re.compile(r"\([\w: ]+\)(?=-?\d)")
 _BRACKETS = re.compile(r"\([^()]*\)")
 _SCOPE = re.compile(r"\b(\w++)::")
@@ -44,14 +50,19 @@ class Spelling(NamedTuple):
         return set(self.parameters) <= set(full) if self.arguments else self.parameters == full
 
 
+@lru_cache(maxsize=1 << 16)  # PyTorch has 20,000 kernels of one template, and each launch asks of them all
 def spelling(name: str) -> Spelling:
     text = _CAST.sub("", _ANONYMOUS.sub("", name.strip()))
-    # Lambdas are numbered from 1 by ncu; LLVM has 'lambda', 'lambda0', 'lambda1'.
-    text = _NCU_LAMBDA.sub(lambda match: f" lambda{match[1]} " if match[1] else "", text)
+    # Lambdas are numbered from 1 by ncu and GNU; LLVM has 'lambda', 'lambda0', 'lambda1'.
+    for pattern in (_NCU_LAMBDA, _GNU_LAMBDA):
+        text = pattern.sub(lambda match: f" lambda{match[1]} " if match[1] else "", text)
     text = _LLVM_LAMBDA.sub(lambda match: f" lambda{int(match[1] or -1) + 2} ", text)
     text, parameters = _cut_parameters(text)
-    while (shorter := _BRACKETS.sub("", text)) != text:  # the parameters of functions that enclose lambdas
+    # The parameters of a function that encloses a lambda go, and the space keeps its name from being a scope.
+    while (shorter := _BRACKETS.sub(" ", text)) != text:
         text = shorter
+    if _LAMBDA.search(text):  # the demanglers disagree on which type a parameter then refers back to
+        parameters = None
     qualified, bracket, arguments = text.partition("<")
     return Spelling(
         re.split(r"::|\s", qualified.strip())[-1],

@@ -34,3 +34,4 @@ class Program:
     images: tuple[Image, ...] = ()
     skipped: tuple[Arch, ...] = ()  # architectures that it has code for, but that the request left out
     framework: Framework | None = None  # where the input itself names it
+    timeline: Callable[[], memoryview] | None = None  # in Chrome's Trace Event Format, if it holds one

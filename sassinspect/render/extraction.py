@@ -1,4 +1,4 @@
-"""Writes the cubins inside an input, or their listings, as files in a folder."""
+"""Writes the cubins inside an input, their listings or its timeline, as files in a folder."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,6 +33,12 @@ def cubins(program: Program, images: Iterable[Image]) -> Iterator[Part]:
     for image in images:
         suffix = instruction_set(image.arch).terms.suffixes[0]
         yield Part(program.file, image.origin, image.arch, image.names, suffix, image.load())
+
+
+def timelines(programs: Iterable[Program]) -> Iterator[Part]:
+    for program in programs:
+        if program.timeline:
+            yield Part(program.file, None, None, (), "json", program.timeline())
 
 
 def listings(program: Program, codes: Iterable[Code]) -> Iterator[Part]:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from sassinspect.cli import cli
 from sassinspect.live import ncu as finding
 from sassinspect.live import record as recording
+from sassinspect.loading import load
 from sassinspect.model.launch import Device
 from tests.paths import CORPORA
 
@@ -106,6 +107,7 @@ def test_an_old_report_is_never_taken_for_the_new_one(tmp_path):
     ("log", "status", "options", "words"),
     [
         (f"==ERROR== ERR_NVGPUCTRPERM\n{EXIT_3}", 3, (), "NVreg_RestrictProfilingToAdminUsers=0"),
+        ("==ERROR== ERR_NVGPUCTRPERM", 3, (), "`sassinspect trace`"),
         ("==ERROR== A driver resource was unavailable.", 9, (), "dcgmi profile --pause"),
         (f"==ERROR== Failed to find metric x\n{EXIT_3}", 3, (), "ncu failed: Failed to find metric x"),
         (EXIT_3, 3, (), "failed with status 3. Nothing was recorded"),
@@ -151,3 +153,58 @@ def test_ncu_is_found_off_the_path_and_the_newest_wins(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir()
         stand_in(tmp_path / folder)
     assert finding.find_ncu() == str(tmp_path / "cuda-12.4/ncu")
+
+
+def test_the_quick_pass_asks_for_three_metrics_and_no_section():
+    command = dry_run("--quick", "--", "./app")
+    assert metrics_of(command) == [
+        "gpu__time_duration.sum",
+        "sm__inst_executed_pipe_tensor.sum",
+        "sm__inst_executed_pipe_tensor_op_hmma_type_hfma2.sum",
+    ]
+    assert "--section" not in command
+    assert dry_run("--top", "3", "--", "./app") == command
+
+
+def two_passes(folder, first, second):
+    (folder / "ncu").write_text(
+        f"""#!/bin/sh
+        echo "$@" >> calls
+        case "$*" in *SourceCounters*) report='{second}';; *) report='{first}';; esac
+        while [ "$1" != -o ]; do shift; done
+        cp "$report" "$2" """
+    )
+
+
+def test_top_profiles_the_slowest_kernels_again_and_explains_once(tmp_path):
+    five, full = (CORPORA / f"reports/zoo_{name}.ncu-rep" for name in ("five_counters", "full"))
+    two_passes(tmp_path, full, full)
+    run("--top", "1", "-s", "4", "-c9", "-o", "a", "--", PROGRAM)
+    launches = load([str(full)]).programs[0].launches
+    slowest = max(launches, key=lambda one: sum(x.duration_ns for x in launches if x.name == one.name)).name
+    count = sum(launch.name == slowest for launch in launches)
+    second = (tmp_path / "calls").read_text().splitlines()[1]
+    assert (
+        f"--launch-skip-before-match 4 --kernel-name-base mangled -k regex:^({slowest})$ -c {count} "
+        in second
+    )
+    assert "-c9" not in second
+    assert (tmp_path / "a-top.ncu-rep").exists()
+
+    two_passes(tmp_path, five, full)
+    kernels = json.loads(run("--top", "99", "--json", "-o", "b", "--", PROGRAM).stdout)["kernels"]
+    assert sorted(launch for kernel in kernels for launch in kernel["launches"]) == list(range(len(launches)))
+    assert {kernel["verdict"] for kernel in kernels if "predicated_off" in kernel["name"]} == {"idle"}
+
+
+def test_top_does_not_mix_runs_that_differ(tmp_path):
+    two_passes(tmp_path, CORPORA / "reports/zoo_full.ncu-rep", REPORT)
+    assert "launched their kernels differently" in run("--top", "2", "--", PROGRAM).stderr
+
+
+@pytest.mark.parametrize(
+    "options", [("-s", "3", "-k", "gemm"), ("--kernel-id", ":::2"), ("--replay-mode", "range")]
+)
+def test_top_refuses_what_it_cannot_repeat_before_the_first_run(tmp_path, options):
+    assert "--top" in run("--top", "2", *options, "--", PROGRAM, status=2).stderr
+    assert not list(tmp_path.glob("*.ncu-rep"))

@@ -27,6 +27,7 @@ WITH, WITHOUT = (CORPORA / "variants" / f"{name}.cubin" for name in ("base", "wi
 NAME = next(code.function.name for code in load([str(WITH)]).programs[0].codes if code.has_matrix)
 START = ("init", ("loads", 1, WITH), ("module", 10), ("function", 11, 10))
 SECOND = (("loads", 2, WITHOUT), ("module", 20), ("function", 21, 20))
+FIXTURE = CORPORA / "traces/version1.trace.zip"
 AUTOGRAD = "autograd::engine::evaluate_function: MmBackward0"
 
 
@@ -180,8 +181,8 @@ def test_it_starts_late_and_stops_early(trace):
     )
     assert trace(*marked, options=["--profile-from-start", "off"]).each("duration_ns") == [2, 2, 4, 4]
     assert trace(*marked).each("duration_ns") == [1, 1, 2, 2, 4, 4]
-    timed = (*START, launch(11, 1), ("sleep", 2000), launch(11, 2), ("sleep", 600), launch(11, 3))
-    assert trace(*timed, options=["--delay", "1.9", "--duration", "0.5"]).each("duration_ns") == [2]
+    timed = (*START, launch(11, 1), ("sleep", 3000), launch(11, 2), ("sleep", 900), launch(11, 3))
+    assert trace(*timed, options=["--delay", "2.9", "--duration", "0.5"]).each("duration_ns") == [2]
 
 
 def test_child_processes(trace, tools, tmp_path):
@@ -204,7 +205,7 @@ def test_a_crash_keeps_every_launch(trace):
     assert outcome.each("blocks") == [6, 6]
     assert "present" in outcome.stdout
     assert "Killed" in outcome.stderr[-1]
-    assert "ended early" in run("kernels", outcome.path).stderr
+    assert "launches may be missing" in run("kernels", outcome.path).stderr
 
 
 @pytest.mark.parametrize(
@@ -220,6 +221,36 @@ def test_an_interrupted_run_is_kept_and_explained(tools, tmp_path, send, number)
     stdout, stderr = process.communicate()
     assert (process.returncode, "present" in stdout) == (2, True), stderr
     assert load([str(tmp_path / "replay.trace.zip")]).kernels[0].duration_ns == 1000
+
+
+def test_after_the_duration_an_interrupt_is_no_failure(tools, tmp_path):
+    calls = stand_in.recording(tmp_path / "calls", *START, launch(), ("sleep", 60_000))
+    process = stand_in.started(tools, tmp_path, "--duration", 0.1, tools / "replay", calls)
+    assert "the recording is over" in process.stderr.readline()
+    os.killpg(process.pid, signal.SIGINT)
+    assert (process.communicate()[1], process.returncode) == ("sassinspect: wrote replay.trace.zip\n", 0)
+
+
+def test_a_recording_from_a_gpu_comes_out_as_it_went_in(trace, tmp_path):
+    recorded = load([str(FIXTURE)]).programs[0]
+    calls = ["init"]
+    modules = {image.origin: number for number, image in enumerate(recorded.images, 1)}
+    for image, number in zip(recorded.images, modules.values(), strict=True):
+        (tmp_path / f"{number}.cubin").write_bytes(image.load())
+        calls += [("loads", number, f"{number}.cubin"), ("module", number), ("function", 10 + number, number)]
+    for each in recorded.launches:
+        sizes = (each.duration_ns, each.blocks, each.threads_per_block)
+        calls += [("push", name) for name in each.ranges]
+        calls += [("launch", 10 + modules[each.code.function.origin], *sizes, each.name)]
+        calls += ["pop"] * len(each.ranges)
+
+    def facts(program):
+        return [
+            (x.name, x.code.function.code_hash, x.duration_ns, x.blocks, x.threads_per_block, x.ranges)
+            for x in program.launches
+        ]
+
+    assert facts(trace(*calls).program) == facts(recorded)
 
 
 def test_a_full_disk_ends_the_recording_and_not_the_program(trace):

@@ -263,7 +263,12 @@ static void save_module(u32 id, const char *cubin, size_t size) {
 
 // A launch names a function's handle, and CUPTI a module's number. They meet here: a module is loaded during a
 // call that makes or uses a handle, which may be long after the load that the program asked for.
-typedef enum { LOADS = 1, DERIVES, USES, LAUNCHES, LAUNCHES_EX, REPLAYS, ADDS_NODE, SETS_NODE, UPDATES, CAPTURES, STARTS, STOPS } Role;
+typedef enum {
+  LOADS, DERIVES, USES,                   // makes a module or library; gets a handle from another; may load lazily
+  LAUNCHES, LAUNCHES_EX, REPLAYS,         // a kernel, in two layouts; a graph
+  ADDS_NODE, SETS_NODE, UPDATES, CAPTURES,  // build or change a graph
+  STARTS, STOPS
+} Role;
 static const struct Api { const char *name; Role role; int offset; /* of the handle, or of the node's settings */ } apis[] = {
     {"cuModuleLoad", LOADS, 0}, {"cuModuleLoadData", LOADS, 0}, {"cuModuleLoadDataEx", LOADS, 0},
     {"cuModuleLoadFatBinary", LOADS, 0}, {"cuLibraryLoadData", LOADS, 0}, {"cuLibraryLoadFromFile", LOADS, 0},
@@ -310,14 +315,15 @@ static void note_call(Role role, const void *data, u64 handle) {
 static void on_call(const struct Api *api, const void *data) {
   const void *arguments = AT(void *, data, 16);
   Role role = api->role;
-  int launches = role == LAUNCHES || role == LAUNCHES_EX || role == REPLAYS;
+  int launches = role == LAUNCHES || role == LAUNCHES_EX || role == REPLAYS, switches = role == STARTS || role == STOPS;
+  int builds = role == LAUNCHES || role == LAUNCHES_EX || role == ADDS_NODE || role == SETS_NODE;
   if (!AT(int, data, 0)) {  // it is entered
-    if (role == STARTS || role == STOPS) paused = role == STOPS;
+    if (switches) paused = role == STOPS;
     during.count = during.node = 0;
-    during.recording = (launches || role >= STARTS) && is_recording(AT(u32, data, 64), launches) && launches;
+    during.recording = (launches || switches) && is_recording(AT(u32, data, 64), launches) && launches;
     return;
   }
-  if (role >= STARTS || *AT(int *, data, 24)) return;  // or it failed
+  if (switches || *AT(int *, data, 24)) return;  // the second if the call failed
   if (role == CAPTURES) return NOTE(CAPTURE, NULL, now());
   if (role == UPDATES) return NOTE(FORGET, NULL, 0);
   u64 handle = role == LOADS ? *AT(u64 *, arguments, 0) : AT(u64, arguments, api->offset);
@@ -327,7 +333,7 @@ static void on_call(const struct Api *api, const void *data) {
   if (role == DERIVES) NOTE(HANDLE, NULL, *AT(u64 *, arguments, 0), handle);
   for (u32 each = 0; role != REPLAYS && each < during.count; each++) NOTE(OWNS, NULL, handle, during.modules[each]);
   // A graph is often built before the recording starts.
-  if (during.recording || (during.node && role > USES && role != REPLAYS)) note_call(role, data, handle);
+  if (during.recording || (during.node && builds)) note_call(role, data, handle);
 }
 
 static void on_event(void *user, int domain, u32 id, const void *data) {

@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +28,7 @@ _INJECTION = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
 _PROFILERS = ("ncu", "nsys", "nvprof", "compute-sanitizer", "cuda-gdb")
 _TAKEN, _FORBIDDEN = (12, 39), (35, 40)  # CUPTI's error codes
 _OTHER_PROFILER = "another profiler is attached, and CUDA takes only one. Run the program without it"
-_GRACE_SECONDS = 5
+_GRACE_SECONDS, _POLL_SECONDS = 5, 0.2
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Recording(NamedTuple):
     failure: str | None  # why the run ended badly, though it left a trace
 
 
-def trace(plan: Plan, *, keep_stdout_clear: bool = False) -> Recording:
+def trace(plan: Plan, progress: Callable[[str], None], *, keep_stdout_clear: bool = False) -> Recording:
     """The program keeps the terminal."""
     cupti = _check(plan)
     with tempfile.TemporaryDirectory(prefix="sassinspect-", ignore_cleanup_errors=True) as name:
@@ -58,8 +58,34 @@ def trace(plan: Plan, *, keep_stdout_clear: bool = False) -> Recording:
             (folder / "control").write_bytes(_CONTROL.pack(0, *times, plan.waits, 0, 0, b""))
         except OSError as error:
             raise ToolError(_no_room(error.errno or 0)) from None
-        status = _run(plan.program, _environment(plan, folder, library, cupti), keep_stdout_clear)
-        return _collect(plan, folder, status, cupti)
+
+        def wait(process: "subprocess.Popen[bytes]") -> int:
+            while plan.duration and not _has_expired(folder):
+                with suppress(subprocess.TimeoutExpired):
+                    return process.wait(_POLL_SECONDS)
+            if plan.duration:
+                progress("the recording is over, and the program runs on; Ctrl-C ends it")
+            return process.wait()
+
+        status = _run(plan.program, _environment(plan, folder, library, cupti), wait, keep_stdout_clear)
+        with _undisturbed():
+            return _collect(plan, folder, status, cupti)
+
+
+def _has_expired(folder: Path) -> bool:
+    begin, _, duration, *_ = _CONTROL.unpack((folder / "control").read_bytes())
+    return bool(begin and duration and time.time_ns() > begin + duration + _POLL_SECONDS * 1e9)
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """One Ctrl-C too many must not lose the run."""
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _check(plan: Plan) -> str:
@@ -93,7 +119,12 @@ def _environment(plan: Plan, folder: Path, library: Path, cupti: str) -> dict[st
     }
 
 
-def _run(command: Sequence[str], environment: dict[str, str], keep_stdout_clear: bool) -> int:
+def _run(
+    command: Sequence[str],
+    environment: dict[str, str],
+    wait: Callable[["subprocess.Popen[bytes]"], int],
+    keep_stdout_clear: bool,
+) -> int:
     """The exit status. Ctrl-C reaches the program too, which may take its time; a second one kills it."""
     try:
         output = sys.__stderr__ if keep_stdout_clear else None
@@ -101,11 +132,11 @@ def _run(command: Sequence[str], environment: dict[str, str], keep_stdout_clear:
     except OSError as error:
         raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
     try:
-        return process.wait()
+        return wait(process)
     except KeyboardInterrupt:
         with suppress(KeyboardInterrupt, SystemExit):
             with suppress(subprocess.TimeoutExpired):
-                process.wait(None if _shares_terminal() else 1)
+                process.wait(None if _shares_terminal() else _GRACE_SECONDS)
             process.send_signal(signal.SIGINT)
             process.wait()
         return -signal.SIGINT
@@ -128,7 +159,8 @@ def _shares_terminal() -> bool:
 
 def _collect(plan: Plan, folder: Path, status: int, cupti: str) -> Recording:
     name = plan.program[0]
-    failure = _recorder_failure(folder, cupti) or _program_failure(name, status)
+    is_over, broken = _has_expired(folder), _recorder_failure(folder, cupti)
+    failure = broken or (None if is_over and status == -signal.SIGINT else _program_failure(name, status))
     logs = [Log(path) for path in sorted(folder.glob("*.log"))]
     if not any(log.launches for log in logs):
         raise ToolError(
@@ -143,7 +175,8 @@ def _collect(plan: Plan, folder: Path, status: int, cupti: str) -> Recording:
             "Switch it off, or give sassinspect its trace"
         )
     frameworks = [stored.Framework(*note) for note in sorted(notes.items())]
-    manifest = stored.Manifest(stored.VERSION, ncu.program_name(plan.program), not failure, frameworks)
+    is_complete = not broken and (is_over or not status)
+    manifest = stored.Manifest(stored.VERSION, ncu.program_name(plan.program), is_complete, frameworks)
     packer = Packer(logs, manifest)
     try:
         packer.write(Path(os.path.realpath(plan.path)))

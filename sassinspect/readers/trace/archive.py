@@ -43,7 +43,7 @@ def read(source: Source, request: Request) -> Program:
     if not launches:
         raise DamageError("its timeline holds no launch (damaged)")
     if not manifest.complete:
-        request.warn(source, "the run ended early, so these are not all of its launches")
+        request.warn(source, "the run or its recording ended badly, so launches may be missing")
     if untimed := sum(launch.duration_ns is None for launch in launches):
         request.warn(source, f"the time is not known for {counted(untimed, 'launch')} of {len(launches):,}")
     # With two frameworks in one run, a kernel may be of either.
@@ -54,6 +54,7 @@ def read(source: Source, request: Request) -> Program:
         launches=launches,
         images=tuple(cubin.image for cubin in codes.cubins.values() if cubin),
         framework=Framework(only.name, release_of(only.version)) if only else None,
+        timeline=partial(archive.member, stored.TIMELINE),
     )
 
 

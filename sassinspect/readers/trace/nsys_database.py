@@ -107,9 +107,9 @@ def _read(database: _Database, source: Source, request: Request) -> Program:
         )
     if "StringIds" not in database.tables:
         raise NotOursError("it is a SQLite database, but not one that Nsight Systems exported")
-    strings = dict(database.rows("StringIds", "id", "value"))  # type: ignore[arg-type]
+    strings = dict(database.rows("StringIds", "id", "value"))
     share = shared()
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (*row[:8], share(row[8:])) for row in database.rows(_KERNELS, f"{_LAUNCH_COLUMNS} {_KERNEL_COLUMNS}")
     ]
     graphs = [(*row, None) for row in database.rows(_GRAPHS, _LAUNCH_COLUMNS)]

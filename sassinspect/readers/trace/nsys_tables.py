@@ -75,8 +75,7 @@ def read(source: Source, request: Request) -> Program:
     tables = list(_tables(encoding.lines(source.data), leftovers))
     if not tables:
         raise NotOursError(
-            "it has no table of kernels from Nsight Systems. `nsys stats --report cuda_gpu_trace --format csv` "
-            "prints one"
+            "it has no table of kernels from Nsight Systems. `nsys stats --report cuda_gpu_trace` prints one"
         )
     # Both kinds of table cover the same launches.
     tables = [table for table in tables if table.is_timeline] or tables
@@ -85,6 +84,8 @@ def read(source: Source, request: Request) -> Program:
     launches = _launches(tables[0], leftovers, source, request)
     if not launches:
         raise DamageError("its table from Nsight Systems has no whole row for a kernel")
+    if untimed := sum(launch.duration_ns is None for launch in launches):
+        request.warn(source, f"the time of {counted(untimed, 'launch')} is rounded to 0; use `--timeunit ns`")
     if cut := {launch.name for launch in launches if launch.name.endswith("…")}:
         request.warn(
             source, f"the table cuts {counted(len(cut), 'name')} short; `nsys stats --format csv` does not"
@@ -97,17 +98,17 @@ def _tables(lines: Iterator[str], leftovers: Leftovers) -> Iterator[_Table]:
     table: _Table | None = None
     delimiter: str | None = None
     edges: list[int] = []
-    header, share = None, shared()
+    header, share = "", shared()
     for number, line in enumerate(lines, 1):
         if _HEADER.search(line):
             header, table = line, None
             if delimiter := delimited.find_delimiter(line, "", lambda cells: len(cells) > 3):
-                header, table = None, _table(_cells(line, delimiter, []))
+                header, table = "", _table(_cells(line, delimiter, []))
         elif _RULER.fullmatch(line):
-            if header is None:
+            if not header:
                 continue
             edges = [dashes.start() for dashes in re.finditer("-+", line)]
-            header, table = None, _table(_cells(header, None, edges))
+            header, table = "", _table(_cells(header, None, edges))
         elif _NEXT_REPORT.match(line):
             table = None
         elif table and (cells := _cells(line, delimiter, edges)):
@@ -188,7 +189,7 @@ def _launches(table: _Table, leftovers: Leftovers, source: Source, request: Requ
         grid, block = ("grdx", "grdy", "grdz"), ("blkx", "blky", "blkz")
         facts: dict[str, Any] = {
             "device": share(Device(_DEVICE_NUMBER.sub("", row.get("device", "")) or None)),
-            "duration_ns": round(total) / copies,
+            "duration_ns": round(total) / copies or None,
             "blocks": count(row, *grid) or count(row, "gridxyz"),
             "threads_per_block": count(row, *block) or count(row, "blockxyz"),
             "registers": count(row, "reg/trd"),

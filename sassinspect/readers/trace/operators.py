@@ -39,14 +39,14 @@ _LARGEST_SIZE = 1 << 63
 
 
 class Host:
-    """A trace has a million operators, of which few are distinct, so each is kept as the text of its arguments."""
+    """Of a trace's million operators few are distinct, so each is kept as the text of its arguments."""
 
     def __init__(self) -> None:
         self.operators = Spans()
         #: For each operator: its sizes, types, strides, scalars and name, with a zero byte between them.
         self.texts: list[bytes] = []
         self.external_ids = array("q")
-        #: Autograd's number, which pairs an operator with its backward. 0 for none, and below 0 in the backward.
+        #: Autograd's number, which pairs an operator with its backward: negated in that, and 0 for none.
         self.sequence = array("q")
         self.ranges = Spans()
         self.labels: list[str] = []

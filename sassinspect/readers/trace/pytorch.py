@@ -130,12 +130,11 @@ def _without_kernels(trace: "_Trace", fields: Mapping[str, Any]) -> InputError:
         )
     if trace.host.texts or "schemaVersion" in fields:
         return InputError(
-            "the trace has no GPU kernel. Profile a step that runs on the GPU, with ProfilerActivity.CUDA among "
-            "the activities"
+            "the trace has no GPU kernel. Profile a step that runs on the GPU, with ProfilerActivity.CUDA"
         )
     return NotOursError(
-        "it is a Chrome trace, but holds no kernel as torch.profiler writes them. For any other framework, use "
-        "`sassinspect trace`"
+        "it is a Chrome trace, but holds no kernel as torch.profiler writes them. For other frameworks, "
+        "use `sassinspect trace`"
     )
 
 
@@ -172,9 +171,9 @@ class _Trace:
                 number = 0 if facts.sequence is None else facts.sequence + 1
                 add_sequence(-number if facts.forward_thread else number)
             elif kind == _KERNEL:
-                common = (facts.device, facts.stream, facts.graph, facts.registers)
+                numbers = (facts.device, facts.stream, facts.graph, facts.registers)
                 common = (
-                    *(n if type(n) is int else None for n in common),
+                    *(n if type(n) is int else None for n in numbers),
                     bytes(facts.grid),
                     bytes(facts.block),
                 )
@@ -201,7 +200,7 @@ class _Trace:
     def _places(self) -> tuple[list[Moment], list[tuple[int, ...]]]:
         """When each kernel was launched, and the operators that were open then.
 
-        The launching call decides. Its "External id" comes second: in some releases it only repeats the call's.
+        The launching call decides. "External id" comes second: in some releases it only repeats the call's.
         """
         host, moments = self.host, []
         lost: dict[int, int] = {}
@@ -287,7 +286,7 @@ def _devices(properties: Any, is_amd: bool, request: Request) -> dict[Any, Devic
 
 
 def _counted_launches(source: Source, request: Request, devices: Mapping[Any, Device]) -> Iterator[Launch]:
-    """With CUPTI's range profiler on, kernels have counters. Their times are only the run's, divided evenly."""
+    """With CUPTI's range profiler on, kernels have counters, and for times the run's in equal parts."""
     batches = Events(source, Request(), _CounterEvent)
     events = [each for batch in batches for each in batch if _CATEGORIES.get(each.cat or "") == _COUNTERS]
     device = next(iter(devices.values())) if len(set(devices.values())) == 1 else Device()
