@@ -284,6 +284,7 @@ def test_a_trace_that_cannot_be_written_goes_elsewhere(tools, tmp_path, monkeypa
     [
         ((), (), {"STAND_IN_DRIVER": "11080"}, "needs 12 or later"),
         ((), (), {"CUDA_INJECTION64_PATH": "/opt/libother.so"}, "another profiler is attached"),
+        ((), (), {"NV_NSIGHT_INJECTION_PORT_BASE": "49152"}, "another profiler is attached"),
         ((*START, launch()), (), {"STAND_IN_TAKEN": "1"}, "another profiler is attached"),
         ((*START, launch()), (), {"SASSINSPECT_CUPTI": __file__}, "no CUPTI that can be loaded"),
         ((), (), {"PATH": "/absent", "CC": "", "SASSINSPECT_CACHE_DIR": "empty"}, "needs a C compiler"),

@@ -25,6 +25,7 @@ SUFFIX = ".trace.zip"
 #: recorder.c's `control`: the first launch, the delay's end, the duration, whether to wait, and a failure.
 _CONTROL = struct.Struct("<4Q2I32s")
 _INJECTION = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
+_UNDER_NCU = "NV_NSIGHT_INJECTION_PORT_BASE"
 _PROFILERS = ("ncu", "nsys", "nvprof", "compute-sanitizer", "cuda-gdb")
 _TAKEN, _FORBIDDEN = (12, 39), (35, 40)  # CUPTI's error codes
 _OTHER_PROFILER = "another profiler is attached, and CUDA takes only one. Run the program without it"
@@ -97,7 +98,7 @@ def _check(plan: Plan) -> str:
     ncu.check_program(plan.program[0])
     if os.environ.get(_INJECTION[0]):
         raise ToolError(f"{_OTHER_PROFILER}, or unset {_INJECTION[0]}")
-    if Path(plan.program[0]).name in _PROFILERS:
+    if Path(plan.program[0]).name in _PROFILERS or os.environ.get(_UNDER_NCU):
         raise ToolError(_OTHER_PROFILER)
     version = ncu.cuda_driver_version()
     if version is None:
