@@ -186,7 +186,7 @@ static void *follow(void *file) {
       pthread_create(&other, NULL, follow, file), pthread_join(other, NULL);
     }
     ON("join") break;
-    ON("fork") fork() ? wait(NULL) : (nvtxRangePushA("child"), nvtxRangePop(), fclose(stdout), exit(0), 0);
+    ON("fork") fork() ? wait(NULL) : (nvtxRangePushA("child"), nvtxRangePop(), close(fileno(file)), exit(0), 0);
     ON("busy") busy = 1;
     ON("flush") cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     ON("sleep") usleep(a * 1000);
@@ -200,7 +200,5 @@ static void *follow(void *file) {
 }
 
 int replay(const char *path) {
-  FILE *file = fopen(path, "r");
-  setvbuf(file, NULL, _IONBF, 0);  // a child's exit must not move it
-  return follow(file) != NULL;
+  return follow(fopen(path, "r")) != NULL;
 }

@@ -108,6 +108,11 @@ def test_the_timeline_is_preferred_to_the_summary():
     assert (program.launches[0].device.name, warnings) == ("NVIDIA H100", [])
 
 
+def test_the_copies_in_the_next_table_are_no_kernels():
+    copies = SUMMARY.replace("Instances", "Count").replace("Name", "Operation")
+    assert len(read(SUMMARY + copies)[0].launches) == 3
+
+
 def test_what_a_table_loses_is_warned_of():
     assert "cuts 1 name short" in read(PRINTED.replace("(float *)", "…"))[1][0]
     assert "line 3" in read(SUMMARY[:-20])[1][0]

@@ -12,8 +12,8 @@ MANIFEST = "sassinspect-trace.json"
 _ZIP, _SQLITE = b"PK\x03\x04", b"SQLite format 3\0"
 _ZIP_ENDS_BYTES = 1 << 16
 _TRACE_EVENTS = re.compile(r'\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{[^\]]{0,2000}?"ph"\s*:)', re.DOTALL)
-#: Of the table of kernels or of any other summary that `nsys stats` prints, and of `cuda_gpu_trace`.
-_NSYS_HEADER = re.compile(r"(?i)time ?\(%\)\W+total.time|start ?\(\w+\)\W+duration ?\(\w+\)\W+corr.?id")
+#: Two columns of each summary that `nsys stats` prints, and two of `cuda_gpu_trace`.
+_NSYS_COLUMNS = (("total time", "instances"), ("total time", "num calls"), ("grdx", "duration"))
 
 
 def recognises(data: memoryview) -> bool:
@@ -37,4 +37,11 @@ def _module(data: memoryview) -> str | None:
     text = encoding.head(data)
     if _TRACE_EVENTS.match(text):
         return "pytorch"
-    return "nsys_tables" if _NSYS_HEADER.search(text) else None
+    text = text.lower().replace("_", " ")
+    has_words = any(first in text for first, _ in _NSYS_COLUMNS)
+    return "nsys_tables" if has_words and any(map(is_nsys_header, text.split("\n"))) else None
+
+
+def is_nsys_header(line: str) -> bool:
+    line = line.lower().replace("_", " ")
+    return "(" in line and any(a in line and b in line for a, b in _NSYS_COLUMNS)

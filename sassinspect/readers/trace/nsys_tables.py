@@ -14,6 +14,7 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.text import delimited, encoding
 from sassinspect.readers.text.leftovers import Leftovers
 from sassinspect.readers.text.numbers import Numbers
+from sassinspect.readers.trace.detect import is_nsys_header
 from sassinspect.readers.trace.launches import NOTHING, shared, whole
 
 KIND = "Nsight Systems table"
@@ -32,7 +33,7 @@ _NANOSECONDS = {
     "sec": 1e9,
 }
 _WITH_UNIT = re.compile(r"(.*?)(?:\((\w*)\))?")
-_HEADER = re.compile(r"(?i)time ?\(%\)|corr.?id")
+_OTHER_HEADER = re.compile(r"\W*(?:Time ?\(%\)|Total ?\(|Start ?\()")  # its rows may have as many cells
 _RULER = re.compile(r"[-+| ]*---[-+| ]*")
 _NEXT_REPORT = re.compile(
     r"\s*(?:\*\* |Processing |Running |Generating |SKIPPED|NOTICE|\[\d+/\d+\] |Generated:)"
@@ -100,7 +101,7 @@ def _tables(lines: Iterator[str], leftovers: Leftovers) -> Iterator[_Table]:
     edges: list[int] = []
     header, share = "", shared()
     for number, line in enumerate(lines, 1):
-        if _HEADER.search(line):
+        if is_nsys_header(line) or _OTHER_HEADER.match(line):
             header, table = line, None
             if delimiter := delimited.find_delimiter(line, "", lambda cells: len(cells) > 3):
                 header, table = "", _table(_cells(line, delimiter, []))
@@ -164,10 +165,7 @@ def _launches(table: _Table, leftovers: Leftovers, source: Source, request: Requ
 
     kernels = []
     for line, row in table.rows:
-        if (
-            row["name"].startswith(("[CUDA ", "[Graph"))
-            or row.get("category", "CUDA_KERNEL") != "CUDA_KERNEL"
-        ):
+        if row.get("grdx") == "" or row.get("category", "CUDA_KERNEL") != "CUDA_KERNEL":  # a copy or a call
             continue
         total, instances = numbers.value(row[time]), 1 if table.is_timeline else count(row, "instances")
         if total is None or not 0 <= total < 1e19 or not instances or not row["name"]:

@@ -60,8 +60,8 @@ class _Arguments(Struct, gc=False):
     scalars: Raw = field(default=Raw(), name="Concrete Inputs")
     sequence: _Number | None = field(default=None, name="Sequence number")
     forward_thread: _Number | None = field(default=None, name="Fwd thread id")
-    device: Any = None
-    stream: Any = None
+    device: _Number | str | None = None
+    stream: _Number | str | None = None
     graph: Any = field(default=None, name="graph id")
     registers: Any = field(default=None, name="registers per thread")
     grid: Raw = Raw()
@@ -87,7 +87,7 @@ class _CounterEvent(Struct, gc=False):
 
 class _Kernel(NamedTuple):
     start: float
-    duration: float | None
+    duration: float
     name: str
     correlation: int | None
     external_id: int | None
@@ -159,7 +159,7 @@ class _Trace:
                 continue
             name, facts, duration = event.name or "", event.args or nothing, event.dur
             if duration is None:
-                continue
+                duration = -1.0  # a span then holds nothing, and a kernel has no time
             if kind == _OPERATOR:
                 threads[event.pid, event.tid].append(len(texts))
                 add_start(start)
@@ -248,7 +248,7 @@ class _Trace:
                 device=devices.get(device, unnamed),
                 metrics=NOTHING,
                 rounded=NOTHING,
-                duration_ns=round(duration * 1e3) if duration is not None and duration >= 0 else None,
+                duration_ns=round(duration * 1e3) if duration >= 0 else None,
                 blocks=volume(grid),
                 threads_per_block=volume(block),
                 registers=registers if registers and 0 < registers < 1 << 16 else None,
@@ -272,7 +272,7 @@ def _volume(text: bytes) -> int | None:
 def _devices(properties: Any, is_amd: bool, request: Request) -> dict[Any, Device]:
     devices = {}
     for each in properties if isinstance(properties, list) else ():
-        if isinstance(each, dict) and isinstance(each.get("id"), int):
+        if isinstance(each, dict) and isinstance(each.get("id"), int | float):
             name = each["name"] if isinstance(each.get("name"), str) else None
             major, minor = (whole(each.get(f"compute{part}")) or 0 for part in ("Major", "Minor"))
             units = whole(each.get("numSms"))
