@@ -115,6 +115,8 @@ def test_the_copies_in_the_next_table_are_no_kernels():
 
 def test_what_a_table_loses_is_warned_of():
     assert "cuts 1 name short" in read(PRINTED.replace("(float *)", "…"))[1][0]
+    program, [warning] = read(SUMMARY.replace(",2,", ",2000000,"))
+    assert ([x.duration_ns for x in program.launches], "shown as one" in warning) == ([3000, 1000], True)
     assert "line 3" in read(SUMMARY[:-20])[1][0]
     program, [warning] = read(SUMMARY.replace(",3000,", ",0,"))
     assert program.launches[0].duration_ns is None and "rounded to 0" in warning

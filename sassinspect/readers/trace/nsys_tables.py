@@ -19,7 +19,7 @@ from sassinspect.readers.trace.launches import NOTHING, shared, whole
 
 KIND = "Nsight Systems table"
 
-_MOST_LAUNCHES = 1_000_000  # a summary becomes one launch for each instance up to here
+_MOST_LAUNCHES = 200_000  # a summary becomes one launch for each instance up to here
 _NANOSECONDS = {
     "ns": 1,
     "nsec": 1,
