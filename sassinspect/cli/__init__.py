@@ -29,6 +29,7 @@ _COMMANDS = (
     "counters",
     "flops",
     "record",
+    "trace",
     "watch",
 )
 

@@ -23,6 +23,7 @@ class Device(NamedTuple):
     multiprocessors: int | None = None
     bandwidth: float | None = None  # of its memory at the peak, in bytes a second
     cache_bytes: int | None = None  # of its last level
+    clock_hz: float | None = None  # of its multiprocessors, at the peak
 
 
 class Operator(NamedTuple):
@@ -86,6 +87,10 @@ class Launch:
     rounded: Mapping[str, Rounded] = field(default_factory=dict)  # collected, but not in `metrics`
     operators: tuple[Operator, ...] = ()  # outermost first, where the input has them apart from `ranges`
     step: Step | None = None  # the layer of an engine that it ran for
+    start_ns: float | None = None  # on the GPU, since the start of the input's first launch
+    stream: int | None = None
+    graph: int | None = None  # the CUDA graph that it is a node of
+    replay: int | None = None  # tells apart the launches of one graph, whose nodes repeat `ranges`
 
     @property
     def whole_codes(self) -> tuple[Code, ...]:

@@ -35,6 +35,5 @@ class Program:
     images: tuple[Image, ...] = ()
     skipped: tuple[Arch, ...] = ()  # architectures that it has code for, but that the request left out
     framework: Framework | None = None  # where the input itself names it
-    network: Network | None = (
-        None  # of an engine or its inspector's JSON, or of a profile that was joined to one
-    )
+    network: Network | None = None  # of an engine or its JSON, or of a profile that was joined to one
+    timeline: Callable[[], memoryview] | None = None  # in Chrome's Trace Event Format, if it holds one

@@ -1,6 +1,7 @@
 """Picks a reader by an input's content."""
 
 import os
+import shlex
 from collections.abc import Collection
 from dataclasses import replace
 from importlib import import_module
@@ -17,6 +18,7 @@ from sassinspect.readers.text import prefixes
 #: Modules with `recognises(data)` and `read(source, request)`, imported in turn until one recognises.
 _READERS = (
     "ncu.report",
+    "trace.detect",
     "elf.cubin",
     "amd.code_object",
     "binary.binary",
@@ -30,7 +32,7 @@ _READERS = (
     "amd.listing",
 )
 
-_NSYS = "it is an Nsight Systems report, which holds no code or tensor counters: profile with `ncu` instead"
+_NSYS = "it is an Nsight Systems report, which only `nsys` reads. Export it: nsys export --type sqlite {}"
 #: Files that people bring by mistake, by their first bytes.
 _MISTAKES = {
     b"NVIDIA Tegra Profiler Report": _NSYS,
@@ -56,7 +58,7 @@ def read_source(source: Source, request: Request) -> Program:
             raise NotOursError("the file is empty")
         for start, cause in _MISTAKES.items():
             if source.data[: len(start)] == start:
-                raise NotOursError(cause)
+                raise NotOursError(cause.format(shlex.quote(source.name)))
         if refusal := near_misses.container_refusal(source.data):
             raise refusal
         source = replace(source, data=prefixes.without_prefix(source.data, _is_known))
@@ -69,8 +71,10 @@ def read_source(source: Source, request: Request) -> Program:
             return program
         if refusal:
             raise refusal
-        if source.name.endswith((".nsys-rep", ".qdrep", ".qdstrm")):
-            raise NotOursError(_NSYS)
+        if source.name.endswith(".qdstrm"):
+            raise NotOursError("it is an unfinished Nsight Systems report: convert it with QdstrmImporter")
+        if source.name.endswith((".nsys-rep", ".qdrep")):
+            raise NotOursError(_NSYS.format(shlex.quote(source.name)))
         raise NotOursError("not a profiler report, GPU binary, TensorRT engine, listing or counter log")
     except InputError as error:
         raise type(error)(f"{source.name}: {error}") from None
