@@ -13,6 +13,8 @@ from sassinspect.loading import load
 
 #: The instruction's shape in a name of CUTLASS, and in one of TensorRT-LLM's generator.
 NAMED_SHAPE = re.compile(r"(?:tensorop_[a-z]|_m)(\d+)x(\d+)x(\d+)")
+#: Such a name counts K in complex numbers, and the instruction in their parts.
+INTERLEAVED = re.compile(r"tensorop_c\d+x\d+x4gemm")
 
 
 def main(*files: str) -> int:
@@ -27,7 +29,8 @@ def main(*files: str) -> int:
         counts["have K too"] += all(each.shape for each in found)
         counts["have the type too"] += all(each.shape and each.input_type for each in found)
         if named := NAMED_SHAPE.search(kernel.name):
-            stated = tuple(map(int, named.groups()))
+            m, n, k = map(int, named.groups())
+            stated = m, n, 2 * k if INTERLEAVED.search(kernel.name) else k
             counts["state a shape"] += 1
             if all(size in (None, own) for each in found for size, own in zip(each[:3], stated, strict=True)):
                 counts["agree"] += 1
