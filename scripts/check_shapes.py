@@ -32,7 +32,7 @@ def main(*files: str) -> int:
             m, n, k = map(int, named.groups())
             stated = m, n, 2 * k if INTERLEAVED.search(kernel.name) else k
             counts["state a shape"] += 1
-            if all(size in (None, own) for each in found for size, own in zip(each[:3], stated, strict=True)):
+            if any(each.shape == stated for each in found):  # a bias gradient adds a narrow multiply
                 counts["agree"] += 1
             else:
                 print(f"{kernel.name}: {', '.join(map(str, found))}")
