@@ -29,6 +29,7 @@ def command(
       sassinspect flops report.ncu-rep
       sassinspect flops report.ncu-rep -k gemm --expect 4096x4096x1000
     """
+    from sassinspect.analysis.flops.forms import read_descriptors
     from sassinspect.analysis.flops.totals import flops_of
     from sassinspect.analysis.flops.useful import padding_of, parse_need
     from sassinspect.render.json.documents import write_document
@@ -50,6 +51,7 @@ def command(
         )
     survey = inputs.load(files)
     measured: Measured = {kernel: [] for kernel in survey.kernels if kernel.launches}
+    read_descriptors(list(measured))
     launches = [(kernel, launch) for kernel in measured for launch in kernel.launches]
     with progress_line() as progress:
         for done, (kernel, launch) in enumerate(launches):

@@ -30,10 +30,11 @@ _ORDERS: Mapping[str, Callable[[Kernel], Any]] = {
     default="time",
     help='The order of the rows. Without times, and with "file", it is that of the input.',
 )
+@click.option("--shapes", is_flag=True, help="Decode tcgen05 shapes, however many kernels have them.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def command(
-    files: tuple[str, ...], inputs: Inputs, tensor: bool, sort: str, as_json: bool, as_csv: bool
+    files: tuple[str, ...], inputs: Inputs, tensor: bool, shapes: bool, sort: str, as_json: bool, as_csv: bool
 ) -> None:
     """List the kernels, each with its verdict.
 
@@ -51,6 +52,7 @@ def command(
     """
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
+    from sassinspect.analysis.flops.forms import read_descriptors
     from sassinspect.render.json.documents import kernel_json, write_document
     from sassinspect.render.text.kernels import kernel_lines, kernel_rows
     from sassinspect.render.text.spreadsheet import write_csv
@@ -59,6 +61,7 @@ def command(
     survey = inputs.load(files)
     kernels = [kernel for kernel in survey.kernels if not tensor or kernel.has_matrix]
     kernels.sort(key=_ORDERS.get(sort) or (lambda kernel: survey.names[kernel.name]))
+    read_descriptors(kernels, however_many=shapes)
     if as_json:
         entries = (kernel_json(kernel, survey.names[kernel.name]) for kernel in kernels)
         write_document({"kernels": entries}, survey.warnings)

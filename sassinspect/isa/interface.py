@@ -61,6 +61,7 @@ class InstructionSet(Protocol):
         """The known bits of an instruction's result, given those that it reads in each register."""
 
     def described(self, instruction: Instruction, read: Callable[[str], Bits]) -> Matrix | None:
+<<<<<<< ours
         """What an instruction multiplies, with what a descriptor in a register is known to say."""
 
     def specific_target(self, arch: Arch | None) -> Arch | None:
@@ -74,3 +75,6 @@ class InstructionSet(Protocol):
 
     def index_at_entry(self, register: str) -> Index | None:
         """The index that a kernel finds in a register when it starts."""
+=======
+        """What an instruction multiplies, with what its descriptor is known to say. An open size is 0."""
+>>>>>>> theirs

@@ -196,7 +196,9 @@ class Effect(NamedTuple):
     source_type: str | None = None  # converted from
     space: str | None = None  # "global", "shared", "local", "constant", "generic", "texture" or "tensor"
     bits: int | None = None  # moved for each thread by a load, a store or a copy
-    picks: bool = False  # a WARP_REDUCE that takes the largest or the smallest, and sums nothing
+    #: A WARP_REDUCE that takes the largest or the smallest, and sums nothing; also what elects one lane, or
+    #: repeats until each lane has had its turn.
+    picks: bool = False
     outward: bool = False  # a COPY out of shared memory, as of a result
     awaits: Awaited | None = None  # where waiting is all that it does
     polls: bool = False  # it tests a barrier or sleeps, as a loop does that only waits

@@ -89,6 +89,11 @@ def test_many_kernels_are_not_decoded_unasked(tmp_path):
     (tmp_path / "many.sass").write_text(listing("sm_100a", **bodies))
     assert "×" not in run("kernels", tmp_path / "many.sass").stdout
     assert "128×8×16" in run("kernels", tmp_path / "many.sass", "-k", "k7$").stdout
+    for options, n in (((), None), (("--shapes",), 8), (("-k", "k7$"), 8)):
+        assert (
+            document("kernels", tmp_path / "many.sass", *options)["kernels"][0]["tensor"]["forms"][0]["n"]
+            == n
+        )
     kernels = load([str(tmp_path / "many.sass")]).kernels
     assert (read_descriptors(kernels), read_descriptors(kernels, however_many=True)) == (101, 0)
     assert matrix_forms(kernels[0], decode=False)[0].multiply.shape == (128, 8, 16)

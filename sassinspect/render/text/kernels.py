@@ -32,7 +32,7 @@ def kernel_lines(survey: Survey, kernels: Sequence[Kernel], terminal: Terminal) 
         if unread and terminal.width is not None:
             yield []
             yield from terminal.prose(
-                f"Shapes are not decoded for {counted(unread, 'kernel')}: choose a few with -k."
+                f"Shapes are not decoded for {counted(unread, 'kernel')}: see -k and --shapes."
             )
 
 
