@@ -18,6 +18,7 @@ from sassinspect.errors import Error
 _COMMANDS = (
     "kernels",
     "explain",
+    "layers",
     "grep",
     "show",
     "cfg",

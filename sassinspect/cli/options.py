@@ -45,13 +45,16 @@ class Inputs:
     arch: Arch | None
     launches: frozenset[int]
     code: tuple[str, ...]
+    range: re.Pattern[str] | None = None
 
     def load(self, files: Sequence[str], *, may_be_empty: bool = False) -> Survey:
         """Read the files and print the warnings."""
         from sassinspect.loading import load
 
         with progress_line() as progress:
-            survey = load(files, Selection(self.kernel, self.arch, self.launches), self.code, progress)
+            survey = load(
+                files, Selection(self.kernel, self.arch, self.launches, self.range), self.code, progress
+            )
         print_warnings(survey.warnings)
         if not may_be_empty:
             survey.require_kernels()
@@ -59,18 +62,26 @@ class Inputs:
 
 
 def input_options(command: Command) -> Command:
-    """Adds -k, --arch, --launch and --code, which the command receives as `inputs`."""
+    """Adds -k, --arch, --launch, --range and --code, which the command receives as `inputs`."""
 
     @click.option("-k", "--kernel", metavar="REGEX", help="Only kernels whose symbol or name matches.")
     @click.option("--arch", metavar="ARCH", help="Only this architecture; sm_90 includes sm_90a.")
     @click.option("--launch", type=click.IntRange(0), multiple=True, metavar="ID", help="Only this launch.")
+    @click.option(
+        "--range", "within", metavar="REGEX", help="Only launches in such a range, module or operator."
+    )
     @click.option("--code", type=FILE, multiple=True, metavar="FILE", help="Code for a profile without it.")
     @functools.wraps(command)
     def with_inputs(
-        kernel: str | None, arch: Arch | None, launch: tuple[int, ...], code: tuple[str, ...], **rest: Any
+        kernel: str | None,
+        arch: Arch | None,
+        launch: tuple[int, ...],
+        within: str | None,
+        code: tuple[str, ...],
+        **rest: Any,
     ) -> None:
-        pattern = None if kernel is None else compile_pattern(kernel)
-        command(inputs=Inputs(pattern, Arch.typed(arch), frozenset(launch), code), **rest)
+        pattern, ranges = (None if text is None else compile_pattern(text) for text in (kernel, within))
+        command(inputs=Inputs(pattern, Arch.typed(arch), frozenset(launch), code, ranges), **rest)
 
     return with_inputs
 

@@ -7,10 +7,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from sassinspect.analysis.cfg.graph import Graph
+from sassinspect.analysis.flops.forms import MatrixForm, matrix_forms
 from sassinspect.analysis.function import FunctionAnalysis, analyses_of
 from sassinspect.analysis.patterns.arithmetic import Products, Work, work_of
 from sassinspect.analysis.patterns.reuse import Reuse
 from sassinspect.analysis.patterns.stubs import Stub, stub_of
+from sassinspect.analysis.patterns.widening import widening
 from sassinspect.analysis.profile.traffic import (
     Traffic,
     accessed_bytes,
@@ -19,6 +21,7 @@ from sassinspect.analysis.profile.traffic import (
     traffic_of,
 )
 from sassinspect.analysis.shapes.problems import Call, call_of
+from sassinspect.analysis.shapes.rates import matrix_rate
 from sassinspect.diagnosis.efficiency import Efficiency, efficiency_of
 from sassinspect.diagnosis.owners import Owner, family_named, owner_of
 from sassinspect.diagnosis.product import reuse_by_shapes, weighed_reuse
@@ -28,6 +31,7 @@ from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Location, commonest_forms, fact
 from sassinspect.model.instruction import Action, Class, Form
 from sassinspect.model.kernel import Kernel, Product, Verdict
+from sassinspect.model.launch import Operator
 from sassinspect.model.layer import Family
 from sassinspect.profilers import profiler
 
@@ -67,7 +71,10 @@ class Case:
     @cached_property
     def calls(self) -> list[Call]:
         """The calls of operators that it multiplies for. Empty unless every launch is in one."""
-        calls = {(launch.process, call_of(launch)): None for launch in self.kernel.launches}
+        if not self.kernel.launches:
+            steps = self.setting.steps.get(self.kernel.name, ())
+            return [Call(Operator(step.name), step.problem) for step in steps if step.problem]
+        calls = {(launch.call_scope, call_of(launch)): None for launch in self.kernel.launches}
         return [] if any(call is None for _, call in calls) else [call for _, call in calls if call]
 
     @cached_property
@@ -81,21 +88,63 @@ class Case:
         """Whether it does so on the matrix units, or may."""
         return self.kernel.verdict in (Verdict.USED, Verdict.PRESENT)
 
+    @property
+    def is_product_by_shapes(self) -> bool:
+        """Whether it has no code, and is the product of its operators. The others only help it, by name."""
+        is_named = family_named(self.kernel.name) or not self.kernel.launches
+        return not self.kernel.has_code and bool(self.calls and is_named)
+
     @cached_property
     def number_type(self) -> str | None:
         """The type in which most of its products run."""
         if not self.multiplies:
             return self.products[0].products.number_type if self.products else None
-        ran = {self.isa.form_named(name): count for name, count in (self.kernel.executed or {}).items()}
-        forms = Counter(ran or self.matrix).most_common()
-        return next((form.matrix.input_type for form, _ in forms if form.matrix), None)
+        ranked = sorted(self.forms, key=lambda each: -(each.issued or 0))
+        return next((each.multiply.input_type for each in ranked), None)
+
+    @cached_property
+    def data_type(self) -> str | None:
+        """The type that its products' operands have in memory, which may be narrower."""
+        if self.multiplies or not self.products:
+            return self.number_type
+        analysis, products, _ = self.products[0]
+        widened = widening(analysis.values, products.positions)
+        return widened.narrow if widened else products.number_type
+
+    @cached_property
+    def forms(self) -> list[MatrixForm]:
+        """Its matrix instructions, with what the descriptors of decoded code say."""
+        return matrix_forms(self.kernel, decode=False)
+
+    @property
+    def forms_that_ran(self) -> list[Form]:
+        """Those that did, or without counts, that may have."""
+        return [each.form for each in self.forms if each.issued != 0]
+
+    @cached_property
+    def rated_share(self) -> float | None:
+        """The share of the matrix units' peak that its operators' shapes and its time come to."""
+        flops = [call.problem.flops for call in self.calls]
+        number_type = self.number_type or next((call.problem.number_type for call in self.calls), None)
+        rate = matrix_rate(self.device, number_type)
+        if self.family is Family.CONVOLUTION or not (
+            flops and all(flops) and rate and self.kernel.duration_ns
+        ):
+            return None  # a convolution's call may be shared by several kernels
+        return min(sum(filter(None, flops)) / (rate * self.kernel.duration_ns / 1e9), 1)
+
+    @property
+    def idle_share(self) -> float:
+        """The share of its time in which the matrix units had nothing to do. Half, where nothing tells."""
+        peak = self.efficiency.peak if self.efficiency else None
+        return 1 - (max(peak.percent, peak.busy or 0) / 100 if peak else self.rated_share or 0.5)
 
     @cached_property
     def reuse(self) -> Reuse:
         """What kind of product it does."""
         if self.kernel.kind != "kernel":
             return Reuse(None)
-        if self.multiplies or self.emulations:
+        if self.multiplies or self.emulations or self.is_product_by_shapes:
             return reuse_by_shapes(self.calls) or Reuse(Product.MATRIX)
         if self.products:
             return self.products[0].reuse
@@ -109,7 +158,7 @@ class Case:
         if self.reuse.product in (None, Product.NONE):
             return None
         if self.calls and self.family is Family.MATMUL:
-            sizes = [call.problem.bytes(self.number_type) for call in self.calls]
+            sizes = [call.problem.bytes(self.data_type) for call in self.calls]
             if all(sizes):
                 return traffic_of(self.kernel, sum(filter(None, sizes)), "shapes")
         if self.multiplies:
@@ -119,7 +168,7 @@ class Case:
 
     @cached_property
     def streamed_bytes(self) -> int | None:
-        return streamed_bytes(self.analyses)
+        return streamed_bytes(self.kernel, self.analyses)
 
     @cached_property
     def works(self) -> Mapping[FunctionAnalysis, Work]:

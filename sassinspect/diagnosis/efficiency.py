@@ -57,7 +57,7 @@ class Efficiency(NamedTuple):
 
     @property
     def is_healthy(self) -> bool:
-        return bool(self.peak and self.peak.percent >= HEALTHY_PEAK)
+        return bool(self.peak and max(self.peak.percent, self.peak.busy or 0) >= HEALTHY_PEAK)
 
     @property
     def samples_tell(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sassinspect.analysis.cfg.graph import Graph, graphs_of
+from sassinspect.analysis.flops.forms import keep_descriptors, read_descriptors
 from sassinspect.analysis.profile.traffic import Traffic
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.efficiency import Efficiency
@@ -12,14 +13,13 @@ from sassinspect.diagnosis.headline import headline
 from sassinspect.diagnosis.network import LayerProduct, layer_products
 from sassinspect.diagnosis.overview import Overview, overview_of, split_reductions
 from sassinspect.diagnosis.owners import Owner
-from sassinspect.diagnosis.rules import INPUT_RULES, RULES
-from sassinspect.diagnosis.setting import setting_of
+from sassinspect.diagnosis.rules import INPUT_RULES, findings_of
+from sassinspect.diagnosis.setting import Setting, setting_of
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import ToolError
 from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Finding
 from sassinspect.model.kernel import Kernel, Product
-from sassinspect.model.program import Framework
 from sassinspect.phrases import counted, listed
 
 FEW_KERNELS = 8
@@ -31,6 +31,7 @@ class Nature(NamedTuple):
     product: Product | None
     owner: Owner
     traffic: Traffic | None
+    number_type: str | None  # of its products' operands
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Explanation:
     graphs: Mapping[Function, Graph]
     warnings: tuple[str, ...]
     is_brief: bool = False  # there are too many kernels to show each, and none was asked for
-    framework: Framework | None = None
+    setting: Setting = field(default_factory=Setting)
     natures: Mapping[Kernel, Nature] = field(default_factory=dict)
     layers: tuple[LayerProduct, ...] = ()  # of an engine
     overview: Overview | None = None  # of a profile with durations and more than one kernel
@@ -75,22 +76,27 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
     chosen = set(detailed)
     setting = setting_of(survey)
     cases = [Case(kernel, graphs if kernel in chosen else {}, setting) for kernel in survey.ranked()]
+    for case in cases:
+        for analysis in case.analyses:
+            keep_descriptors(analysis)
+    read_descriptors([kernel for kernel in survey.kernels if kernel.launches])
     splits = split_reductions(cases)
     for case in cases:
         case.sums_split_product = bool(splits) and all(launch in splits for launch in case.kernel.launches)
-    findings = {case.kernel: tuple(finding for rule in RULES for finding in rule(case)) for case in cases}
-    overview = overview_of(cases, findings, splits)
+    findings = {case.kernel: findings_of(case) for case in cases}
+    general = tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases))
+    overview = overview_of(cases, findings, general, splits)
     return Explanation(
         survey,
         headline(survey),
-        tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases)),
+        general,
         findings,
         tuple(detailed),
         graphs,
         tuple(warnings),
         bool(overview) and top is None and not survey.selection and len(cases) > FEW_KERNELS,
-        setting.framework,
-        {case.kernel: Nature(case.reuse.product, case.owner, case.traffic) for case in cases},
+        setting,
+        {case.kernel: Nature(case.reuse.product, case.owner, case.traffic, case.data_type) for case in cases},
         layers=tuple(layer_products(cases)),
         overview=overview,
         efficiency={case.kernel: case.efficiency for case in cases if case.efficiency},

@@ -1,7 +1,7 @@
 """The answer for a whole input."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, fact
@@ -49,20 +49,24 @@ def _of_profile(survey: Survey) -> Iterator[Fact]:
     emulating = {each for each in kernels if each.verdict is Verdict.USED and _lacks_units(each)}
     emulated = sum(len(kernel.launches) for kernel in emulating)
     used -= emulated
+    is_trace = all(launch.is_traced for kernel in kernels for launch in kernel.launches[:1])
+    with_code = [kernel for kernel in kernels if kernel.verdict is Verdict.PRESENT]
     undecided = present + launches[Verdict.UNKNOWN]
     part = fact("part", count=used or emulated or undecided, total=launches.total())
     if used:
-        total_ns = sum(kernel.duration_ns or 0 for kernel in kernels)
-        used_ns = sum(
-            kernel.duration_ns or 0
-            for kernel in kernels
-            if kernel.verdict is Verdict.USED and kernel not in emulating
-        )
-        yield fact(
-            "work", part=part, scope=scope, share=used_ns / total_ns if 0 < used_ns < total_ns else None
-        )
+        on_units = [
+            kernel for kernel in kernels if kernel.verdict is Verdict.USED and kernel not in emulating
+        ]
+        yield fact("work", part=part, scope=scope, share=_share(on_units, kernels))
     elif emulated:
         yield fact("work-without-units", part=part, scope=scope)
+    elif present and is_trace:
+        yield fact(
+            "code-ran",
+            part=fact("part", count=present, total=launches.total()),
+            scope=scope,
+            share=_share(with_code, kernels),
+        )
     else:
         yield (
             fact("profile-cannot-tell", part=part, scope=scope) if undecided else fact("no-work", scope=scope)
@@ -71,10 +75,22 @@ def _of_profile(survey: Survey) -> Iterator[Fact]:
         yield fact("some-without-units", count=emulated, noun=noun)
     if idle:
         yield fact("some-idle", count=idle, noun=noun)
-    if (used or emulated) and undecided:
+    if is_trace and (used or present):
+        if used and present:
+            yield fact("more-present", count=present, share=_share(with_code, kernels))
+        if unknown := launches[Verdict.UNKNOWN]:
+            yield fact("some-undecided", count=unknown, noun=noun)
+    elif (used or emulated) and undecided:
         yield fact("some-undecided", count=undecided, noun=noun)
     elif present:
         yield fact("some-present", count=present)
+
+
+def _share(some: Sequence[Kernel], kernels: Sequence[Kernel]) -> float | None:
+    """The share of the time that some kernels take, unless that is none or all."""
+    total_ns = sum(kernel.duration_ns or 0 for kernel in kernels)
+    own_ns = sum(kernel.duration_ns or 0 for kernel in some)
+    return own_ns / total_ns if 0 < own_ns < total_ns else None
 
 
 def _lacks_units(kernel: Kernel) -> bool:

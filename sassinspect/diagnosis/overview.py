@@ -4,15 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from functools import lru_cache
 from typing import NamedTuple
 
-from sassinspect.analysis.shapes.operators import operator_in
+from sassinspect.analysis.shapes.operators import operators_of, own_ranges, title_of
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.fixes.ranking import Fix, Lead, fixes_of
+from sassinspect.diagnosis.owners import family_named
 from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Product, Verdict
-from sassinspect.model.launch import Launch, Operator
+from sassinspect.model.launch import Launch
 
 MOST_LEADS = 3
 #: Less of the profile's time than this is not worth a place among the fixes.
@@ -27,6 +27,7 @@ Splits = Mapping[Launch, Kernel]
 
 class Spent(StrEnum):
     MATRIX = "tensor_products"
+    PRESENT = "tensor_code"  # its code has matrix instructions, and nothing counted them
     SCALAR = "other_products"
     VECTOR = "vector_products"  # off the matrix units too, which could not help them
     UNDECIDED = "undecided_products"  # off them too, and of a kind that the evidence does not tell
@@ -67,7 +68,9 @@ class Overview(NamedTuple):
         ]
 
 
-def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Overview | None:
+def overview_of(
+    cases: Sequence[Case], findings: Findings, general: Sequence[Finding], splits: Splits
+) -> Overview | None:
     """The overview. None where there is nothing to compare: no durations, or one kernel in one range."""
     uses = {case.kernel: _use(case) for case in cases}
     spent: dict[tuple[str, ...], dict[Spent, float]] = defaultdict(lambda: defaultdict(float))
@@ -78,7 +81,7 @@ def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Ov
             if launch.duration_ns and launch.duration_ns > 0:
                 owner = splits.get(launch, kernel)
                 owned[owner].append(launch)
-                path = _path(launch.ranges)
+                path = _path(launch)
                 spent[path][uses[owner]] += launch.duration_ns
                 counts[path] += 1
     if len(spent) < 2 and len({kernel.name for kernel in owned}) < 2:
@@ -88,7 +91,8 @@ def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Ov
     leads = [
         lead
         for case in cases
-        if case.kernel in owned and (lead := _lead(case, findings[case.kernel], owned[case.kernel]))
+        if case.kernel in owned
+        and (lead := _lead(case, (*findings[case.kernel], *_about(case.kernel, general)), owned[case.kernel]))
     ]
     fixes = [fix for fix in fixes_of(leads) if fix.at_stake_ns >= LEAST_AT_STAKE * total_ns]
     products: dict[Product, float] = defaultdict(float)
@@ -100,17 +104,10 @@ def overview_of(cases: Sequence[Case], findings: Findings, splits: Splits) -> Ov
     return Overview(total_ns, totals, dict(products), tuple(fixes), tuple(ranges), bool(splits))
 
 
-@lru_cache(maxsize=1 << 14)
-def _path(ranges: tuple[str, ...]) -> tuple[str, ...]:
-    """The user's own ranges, and then the innermost operator with its sizes but not its call's number."""
-    operators = [operator_in(text) for text in ranges]
-    own = (text for text, operator in zip(ranges, operators, strict=True) if not operator)
-    return (*own, *map(_title, list(filter(None, operators))[-1:]))
-
-
-def _title(operator: Operator) -> str:
-    sizes = ", ".join("×".join(map(str, size)) for size in operator.sizes or () if size)
-    return f"{operator.name} {sizes}".rstrip()
+def _path(launch: Launch) -> tuple[str, ...]:
+    """The user's own ranges, and then the layer or the innermost operator, without its call's number."""
+    inner = [launch.step.name] if launch.step else list(map(title_of, operators_of(launch)[-1:]))
+    return tuple(dict.fromkeys((*own_ranges(launch), *inner)))
 
 
 def _use(case: Case) -> Spent:
@@ -119,11 +116,15 @@ def _use(case: Case) -> Spent:
         # A range or a graph holds other kernels too.
         return Spent.MATRIX if case.kernel.kind == "kernel" else Spent.UNKNOWN
     if verdict in (Verdict.PRESENT, Verdict.UNKNOWN):
-        return Spent.UNKNOWN
+        return Spent.PRESENT if verdict is Verdict.PRESENT and case.kernel.kind == "kernel" else Spent.UNKNOWN
     if case.products or case.emulations:
         return _OFF_UNITS[case.reuse.product]
     certain = case.is_understood if verdict is Verdict.IDLE else case.has_no_product
     return Spent.REST if certain else Spent.UNKNOWN
+
+
+def _about(kernel: Kernel, general: Sequence[Finding]) -> list[Finding]:
+    return [each for each in general if each.stake and kernel.name in each.stake.kernels]
 
 
 def _lead(case: Case, findings: Sequence[Finding], launches: Sequence[Launch]) -> Lead | None:
@@ -135,8 +136,8 @@ def _lead(case: Case, findings: Sequence[Finding], launches: Sequence[Launch]) -
     split = any(launch.name != case.kernel.name for launch in launches)
     ranges: dict[str, float] = defaultdict(float)
     for launch in launches:
-        if launch.ranges:
-            ranges[_path(launch.ranges)[-1]] += launch.duration_ns or 0
+        if path := _path(launch):
+            ranges[path[-1]] += launch.duration_ns or 0
     ids = tuple(sorted(launch.id for launch in launches))
     costliest = tuple(sorted(ranges, key=lambda name: -ranges[name]))
     return Lead(case.kernel, ids, duration_ns, stake.share * duration_ns, finding, stake, split, costliest)
@@ -147,15 +148,15 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     summing = [
         case.kernel
         for case in cases
-        if case.kernel.launches and case.kernel.verdict is Verdict.NONE and not case.products
-        if _SPLIT_SUM.search(case.kernel.name)
+        if case.kernel.launches and _SPLIT_SUM.search(case.kernel.name) and not family_named(case.kernel.name)
+        if case.kernel.verdict in (Verdict.NONE, Verdict.UNKNOWN) and not case.products
     ]
     if not summing:
         return {}
     products = {
         (case.kernel.file, launch.process, launch.id): case.kernel
         for case in cases
-        if _use(case) in (Spent.MATRIX, *_OFF_UNITS.values())
+        if case.products or case.reuse.product in (Product.MATRIX, Product.VECTOR)
         for launch in case.kernel.launches
     }
     return {

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
+from sassinspect.isa import instruction_set
 from sassinspect.model.kernel import Kernel
 from sassinspect.model.layer import Family
 from sassinspect.model.program import Framework, Program
@@ -62,6 +63,12 @@ def family_named(symbol: str) -> Family | None:
     return next(
         (Family(key) for key, text in _conventions()["families"].items() if re.search(text, name)), None
     )
+
+
+def hint_in(kernel: Kernel) -> str | None:
+    """The word in a name with which libraries mark their kernels for matrix units."""
+    pattern = instruction_set(kernel.arch).terms.matrix_names
+    return named[0] if pattern and (named := re.search(pattern, kernel.name)) else None
 
 
 def layout_job(symbol: str) -> str | None:

@@ -1,25 +1,37 @@
 """What a whole input shows of how its kernels were called."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sassinspect.analysis.shapes.problems import call_of
 from sassinspect.diagnosis.owners import family_named, framework_of, named_owner
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.launch import Launch
-from sassinspect.model.layer import Family
+from sassinspect.model.layer import Family, Step
 from sassinspect.model.program import Framework
 
 
 class Setting(NamedTuple):
     framework: Framework | None = None
     in_tf32: frozenset[Family] = frozenset()  # the products whose switch is evidently on
+    steps: Mapping[str, Sequence[Step]] = {}  # the layers of an engine, by the name of each kernel of theirs
+    has_loop: bool | None = None  # TensorRT names a layer after a Loop; None where the input has no names
 
 
 def setting_of(survey: Survey) -> Setting:
     """The setting of all launches, selected or not."""
     launches = (launch for program in survey.programs for launch in program.launches)
     families = (_family(launch) for launch in launches if _is_tf32(launch))
-    return Setting(framework_of(survey.programs), frozenset(filter(None, families)))
+    steps: dict[str, list[Step]] = {}
+    for step in (step for program in survey.programs if program.network for step in program.network.steps):
+        for name in step.kernels or [step.name]:
+            steps.setdefault(name, []).append(step)
+    names = {step.region or step.name for own in steps.values() for step in own}
+    names.update(
+        text for program in survey.programs for launch in program.launches for text in launch.ranges[-1:]
+    )
+    has_loop = any("Loop" in name for name in names) if names else None
+    return Setting(framework_of(survey.programs), frozenset(filter(None, families)), steps, has_loop)
 
 
 def _is_tf32(launch: Launch) -> bool:

@@ -10,7 +10,7 @@ from sassinspect.errors import NoMatchError
 from sassinspect.match.selection import Selection
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
-from sassinspect.model.evidence import Evidence, summed
+from sassinspect.model.evidence import BY_RATE, Bounds, Evidence, summed
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
@@ -71,6 +71,8 @@ class Survey:
 
     def _what_there_is(self) -> str:
         launches = [launch for program in self.programs for launch in program.launches]
+        if self.selection.range and not any(launch.ranges or launch.operators for launch in launches):
+            return " (it has no ranges)"
         if self.selection.launches:
             if not launches:
                 return " (it holds code, not launches)"
@@ -95,10 +97,18 @@ def survey(programs: Sequence[Program], selection: Selection, warnings: list[str
 def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
     wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
     groups: dict[tuple[Verdict, Hashable], dict[Launch, Evidence]] = {}
+    proven = _proven_by_rate(program)
     for launch in program.launches:
         chosen = not selection.launches or launch.id in selection.launches
-        if chosen and wants_name(launch.name) and wants_arch(_arch(launch)):
+        if (
+            chosen
+            and selection.wants_ranges(launch)
+            and wants_name(launch.name)
+            and wants_arch(_arch(launch))
+        ):
             evidence = evidence_of(launch)
+            if launch in proven:
+                evidence = evidence._replace(basis=BY_RATE, issued=Bounds(1), working=Bounds(1))
             key = (launch.name, launch.kind, launch.device, _identity(launch.code))
             groups.setdefault((verdict_of(evidence), key), {})[launch] = evidence
     for (verdict, _), group in groups.items():
@@ -107,7 +117,7 @@ def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
         yield Kernel(first.name, first.kind, program.file, first.code, tuple(group), verdict, evidence)
 
     seen = set()
-    for code in () if selection.launches or program.launches else program.codes:
+    for code in () if selection.launches or selection.range or program.launches else program.codes:
         function = code.function
         if wants_arch(function.arch) and (not selection.kernel or wants_name(function.name)):
             identity = (function.name, _identity(code))
@@ -115,6 +125,17 @@ def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
                 seen.add(identity)
                 evidence = evidence_in([code])
                 yield Kernel(function.name, "kernel", program.file, code, (), verdict_of(evidence), evidence)
+
+
+def _proven_by_rate(program: Program) -> set[Launch]:
+    if not any(launch.is_traced and (launch.operators or launch.ranges) for launch in program.launches):
+        return set()
+    from sassinspect.analysis.shapes.rates import proven_by_rate
+    from sassinspect.diagnosis.owners import family_named
+
+    proven = proven_by_rate(program.launches, lambda launch: evidence_of(launch).in_code is False)
+    # Where a trace begins or ends within a call, its last helper may look like the whole of it.
+    return {launch for launch in proven if launch.code or family_named(launch.name)}
 
 
 def _arch(launch: Launch) -> Arch | None:

@@ -61,8 +61,7 @@ class InstructionSet(Protocol):
         """The known bits of an instruction's result, given those that it reads in each register."""
 
     def described(self, instruction: Instruction, read: Callable[[str], Bits]) -> Matrix | None:
-<<<<<<< ours
-        """What an instruction multiplies, with what a descriptor in a register is known to say."""
+        """What an instruction multiplies, with what its descriptor is known to say. An open size is 0."""
 
     def specific_target(self, arch: Arch | None) -> Arch | None:
         """The target that has all the matrix instructions of this one's GPU, if this one lacks some."""
@@ -75,6 +74,3 @@ class InstructionSet(Protocol):
 
     def index_at_entry(self, register: str) -> Index | None:
         """The index that a kernel finds in a register when it starts."""
-=======
-        """What an instruction multiplies, with what its descriptor is known to say. An open size is 0."""
->>>>>>> theirs

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from sassinspect.model.code import Gap
 
+BY_RATE = "its rate"  # the basis where no other unit could have done the work in that time
+
 
 class Bounds(NamedTuple):
     """A number of warp-level executions. `most` is None where nothing bounds it."""

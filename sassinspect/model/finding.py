@@ -42,6 +42,7 @@ class Stake(NamedTuple):
     share: float  # of the kernel's time that a finding is about
     cause: Fact  # in a few words
     step: Fact
+    kernels: frozenset[str] = frozenset()  # the symbols that it holds for, if the finding is on a whole input
 
 
 class Finding(NamedTuple):

@@ -93,6 +93,20 @@ class Launch:
     replay: int | None = None  # tells apart the launches of one graph, whose nodes repeat `ranges`
 
     @property
+    def call_scope(self) -> tuple[int | None, int | None]:
+        """That within which an operator's call has a number of its own."""
+        return self.process, self.replay
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether it is from a tracer, which times launches and counts nothing."""
+        return (
+            not self.metrics
+            and (self.duration_ns is not None or self.start_ns is not None)
+            and self.detail is Detail
+        )
+
+    @property
     def whole_codes(self) -> tuple[Code, ...]:
         """All the code that the launch can have run, or nothing if a part of it is not known."""
         codes = (self.code,) if self.code else self.members

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sassinspect.model.arch import Arch
-from sassinspect.model.instruction import bits_of
+from sassinspect.model.instruction import NUMBER_TYPES, bits_of
 
 
 class Family(StrEnum):
@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     def bytes(self, number_type: str | None = None) -> int | None:
         """The size of its operands and results, in its own type or else in this one."""
         name = self.number_type or number_type
-        return self.elements * bits_of(name) // 8 if name and self.elements else None
+        return self.elements * bits_of(name) // 8 if name in NUMBER_TYPES and name and self.elements else None
 
 
 class Step(NamedTuple):

@@ -19,7 +19,7 @@ _PACKED = re.compile(r"(?:\.(?:gz|zst|xz|bz2|lzma|7z|\d+))+$")  # and the versio
 #: A name is consulted only where the content cannot say what a file is. These suffixes are of inputs alone.
 _GPU = frozenset(
     {"cubin", "fatbin", "ptx", "hsaco", "co", "amdgcn", "engine", "plan", "trt"}
-    | {"ncu-rep", "ncu-repz", "nsight-cuprof-report"}
+    | {"ncu-rep", "ncu-repz", "nsight-cuprof-report", "nsys-rep"}
 )
 #: Binaries that may hold GPU code. A text of such a name is a linker script, or a 3D model.
 _HOST = frozenset({"so", "o", "a", "dll", "exe", "obj", "lib", "pyd", "whl"})

@@ -304,7 +304,7 @@ def test_outside_the_loop(phase, advice):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"metrics": {PIPE: 95.0}}, {"metrics": {PIPE: 5.0, DRAM: 88.0}}, {"runs": 100}], ids=str
+    "fields", [{"metrics": {PIPE: 85.0}}, {"metrics": {PIPE: 5.0, DRAM: 88.0}}, {"runs": 100}], ids=str
 )
 def test_a_healthy_kernel_and_a_toy_get_no_finding(fields):
     lines = loop("LDG.E.U16 R8, [R2.64]", (HMMA, {"long_scoreboard": 400}), after=600)

@@ -12,10 +12,10 @@ from sassinspect.model.launch import Device
 from sassinspect.model.program import Framework, Program
 from sassinspect.names import shorten
 from sassinspect.render.json.overview import overview_json
-from tests.commands import codes, document, entry_of, named, run
+from tests.commands import codes, document, entry_of, named, on_terminal, run
 from tests.diagnosis.test_overview import SGEMM, SUM, in_turn
 from tests.paths import CORPORA, ROOT
-from tests.profiles import HMMA, explained, explained_code, launch_of, said
+from tests.profiles import HMMA, PIPE, explained, explained_code, launch_of, said
 
 ATEN = launch_of(SUM, "at::native::reduce_kernel<512, 1>", duration_ns=1e4)
 NARROW = ["top: LDG.E.U16 R8, [R2.64]", HMMA, "@P0 BRA {top}", "EXIT"]
@@ -48,7 +48,7 @@ def fixes(*launches, framework=None):
 def test_owner_and_framework(name, owner, framework):
     explanation = explained(launch_of(SGEMM, name))
     (nature,) = explanation.natures.values()
-    assert (nature.owner.name, explanation.framework and explanation.framework.name) == (owner, framework)
+    assert (nature.owner.name, explanation.setting.framework) == (owner, framework and Framework(framework))
 
 
 @pytest.mark.parametrize("file", ["owners.toml", "fixes/switches.toml"])
@@ -284,3 +284,51 @@ def test_a_short_name_keeps_what_the_kernel_does(width):
     short = shorten(names, width).values()
     assert len(set(short)) == 2
     assert all("direct_copy" in name and "lambda" not in name for name in short)
+
+
+def test_the_founding_case_is_answered_on_the_first_screen():
+    text = " ".join(
+        on_terminal("explain", CORPORA / "reports/int8_lstm_five_counters.ncu-rep").splitlines()[:24]
+    )
+    for words in ("are glue", "no int8 product ran", "fp32 matrix-vector", "[batch-or-quantize]", "Quantize"):
+        assert words in " ".join(text.split())
+    assert "TF32" not in text
+    assert "PyTorch" not in text
+
+
+@pytest.mark.parametrize(
+    ("counters", "is_said"), [(["imma"], True), (["hmma"], False), (["hmma", "imma"], False)]
+)
+def test_the_counters_that_were_chosen_show_what_was_expected(counters, is_said):
+    metrics = {f"sm__inst_executed_pipe_tensor_op_{name}.sum": float(name == "hmma") for name in counters}
+    findings = explained(launch_of([HMMA, "EXIT"], metrics=metrics)).findings
+    assert [each.code for each in findings] == ["product-precision"] * is_said
+
+
+def test_tensorrt_in_tf32_is_offered_fp16():
+    tf32 = launch_of(["HMMA.1688.F32.TF32 R4, R8, R12, R4", "EXIT"], UNALIGNED)
+    (fix,) = fixes(tf32, launch_of(COPY, "__myl_bb0_1_Mov"))
+    assert (fix["code"], fix["launches"]) == ("set-precision", [0])
+
+
+@pytest.mark.parametrize(("arch", "family"), [("sm_90", "wgmma"), ("sm_100", "tcgen05"), ("sm_80", None)])
+def test_older_instructions(arch, family):
+    launch = launch_of(
+        [f"top: {HMMA}", "@P0 BRA {top}", "EXIT"], device=Device("GPU", arch, 132), metrics={PIPE: 90.0}
+    )
+    finding = said(explained(launch)).get("older-instructions")
+    assert family in finding.advice if family else not finding
+    assert "older-instructions" not in said(explained(replace(launch, metrics={PIPE: 3.0})))
+
+
+def test_advice_for_a_b200_names_tcgen05():
+    advice = said(explained(launch_of(SGEMM, device=Device("NVIDIA B200", "sm_100", 148))))[
+        "fma-product"
+    ].advice
+    assert ("tcgen05" in advice, "wmma" in advice) == (True, False)
+
+
+def test_pytorchs_attention_is_sent_to_cudnn():
+    flash = launch_of([f"top: {HMMA}", "@P0 BRA {top}", "EXIT"], "pytorch_flash::flash_fwd_kernel<int>")
+    (fix,) = fixes(flash, ATEN)
+    assert (fix["code"], "CUDNN_ATTENTION" in fix["action"]) == ("attention-backend", True)

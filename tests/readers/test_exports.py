@@ -79,7 +79,7 @@ def test_the_guis_source_page():
 
 def test_the_guis_raw_page():
     (row,) = run("kernels", PITFALLS / "gui_raw.csv").stdout.splitlines()[1:]
-    assert row.split()[-3:] == ["41.2%", "used", "my_gemm"]
+    assert row.split()[-3:] == ["<=41.2%", "used", "my_gemm"]
     survey = loaded(
         "ID,3,4\nFunction Name,gemm,copy\nDevice Name,NVIDIA L4,NVIDIA L4\n"
         'gpu__time_duration.sum [us],"1,020.50",2\nsm__inst_executed_pipe_tensor.sum [inst],64 {8},0 {8}\n'
@@ -102,7 +102,7 @@ SHARED_PIPE = BUSIEST.format("Shared") + " It's dominated by its {} sub-pipeline
 
 def test_the_advice_on_the_busiest_pipeline_is_a_counter():
     text = page("8.6", BUSIEST.format("Tensor"))
-    assert run("kernels", "-", input=text).stdout.split()[-3:] == ["43.1%", "used", "gemm"]
+    assert run("kernels", "-", input=text).stdout.split()[-3:] == [">=43.1%", "used", "gemm"]
     sentence = " ".join(BUSIEST.format("Tensor").split())
     table = f'ID,Kernel Name,CC,Metric Name,Metric Value,Rule Description\n0,k,8.6,,,"{sentence}"'
     assert verdicts(loaded(table)) == {"k": "used"}

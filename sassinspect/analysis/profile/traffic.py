@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from sassinspect.analysis.flops.totals import sum_of, tensor_flops_of
 from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.model.instruction import bits_of
 from sassinspect.model.kernel import Kernel
@@ -53,22 +54,24 @@ def accessed_bytes(analyses: Sequence[FunctionAnalysis]) -> int:
     return sum(int(sizes.sum()) for each in analyses if (sizes := each.counts.global_bytes) is not None)
 
 
-def streamed_bytes(analyses: Sequence[FunctionAnalysis]) -> int | None:
+def streamed_bytes(kernel: Kernel, analyses: Sequence[FunctionAnalysis]) -> int | None:
     """The bytes of the wide operand, if every matrix instruction that ran multiplies it by a sliver.
 
     wgmma and tcgen05 take 64 rows or more, and as few as 8 columns. A kernel asks for so few only where the
     problem has no more, so it reads the wide operand once.
     """
-    size = 0.0
+    columns = set()
     for analysis in analyses:
-        if (executed := analysis.counts.executed) is None:
+        if analysis.counts.executed is None:
             return None
         for at in filter(analysis.ran, analysis.matrix_positions):
             matrix = analysis.matrix(at)
-            if not (matrix and matrix.shape and matrix.operations and matrix.input_type):
+            if not (
+                matrix and matrix.m and matrix.n and matrix.m >= _WIDE_TILE and matrix.n <= _NARROWEST_TILE
+            ):
                 return None
-            m, n, _ = matrix.shape
-            if m < _WIDE_TILE or n > _NARROWEST_TILE:
-                return None
-            size += int(executed[at]) * matrix.operations / (2 * n) * bits_of(matrix.input_type) / 8
-    return round(size) or None
+            columns.add(matrix.n)
+    if not columns:
+        return None
+    by_type = sum_of(map(tensor_flops_of, kernel.launches)).by_type or {}
+    return sum(total * bits_of(name) // 8 for name, total in by_type.items()) // (2 * max(columns)) or None

@@ -2,9 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from sassinspect.model.launch import Launch, Operator
+
+MODULE = "nn.Module: "  # opens the name of the range that torch.profiler makes for one
 
 # aten::mm, seq = 189, op_id = 245, sizes = [[4096, 768], [768, 50257]], input_op_ids = [(243,0), (239,0)]
 _RANGE = re.compile(
@@ -16,6 +19,22 @@ _RANGE = re.compile(
 def operators_of(launch: Launch) -> tuple[Operator, ...]:
     """The operators that a launch ran in, outermost first."""
     return launch.operators or tuple(filter(None, map(operator_in, launch.ranges)))
+
+
+def own_ranges(launch: Launch) -> tuple[str, ...]:
+    """The ranges around a launch that are not an operator's."""
+    return tuple(text for text in launch.ranges if not operator_in(text))
+
+
+def title_of(operator: Operator) -> str:
+    """As in "aten::mm 4096×768, 768×50257"."""
+    return f"{operator.name} {sizes_text(operator.sizes)}".rstrip()
+
+
+def sizes_text(sizes: Iterable[Sequence[int | None]] | None) -> str:
+    return ", ".join(
+        "×".join("?" if each is None else str(each) for each in size) for size in sizes or () if size
+    )
 
 
 @lru_cache(maxsize=1 << 14)

@@ -6,14 +6,15 @@ from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
-from sassinspect.analysis.shapes.operators import operators_of
+from sassinspect.analysis.shapes.operators import operator_in
 from sassinspect.model.launch import Launch, Operator
 from sassinspect.model.layer import Family, Problem
 
 Size = tuple[int, ...]
 
-#: Winograd's F(4×4, 3×3) takes a quarter of the multiplies. An FFT takes at least one for each pixel.
-_WINOGRAD_TAPS, _WINOGRAD_SAVING = 9, 4
+#: Winograd's F(6×6, 3×3) takes a fifth of the multiplies. An FFT takes at least one for each pixel.
+_WINOGRAD_TAPS, _WINOGRAD_SAVING = 9, 5
+_ONLY_TYPES = {"aten::_int_mm": "int8", "aten::_scaled_mm": "fp8"}
 
 
 class Call(NamedTuple):
@@ -28,7 +29,10 @@ def call_of(launch: Launch) -> Call | None:
     if launch.step:
         problem = launch.step.problem
         return problem and Call(Operator(launch.step.name, launch.id), problem)
-    calls = (Call(each, problem) for each in operators_of(launch) if (problem := problem_of(each)))
+    # Most ranges are of other operators, and need not be parsed.
+    ranges = (text for text in launch.ranges if text.partition(",")[0].removeprefix("aten::") in _OPERATORS)
+    operators = launch.operators or filter(None, map(operator_in, ranges))
+    calls = (Call(each, problem) for each in operators if (problem := problem_of(each)))
     return next(calls, None)
 
 
@@ -74,7 +78,13 @@ def _matmul(first: int, operator: Operator, sizes: Sequence[Size]) -> Problem:
         widths += (length for length, stride in zip(size[-2:], strides[-2:], strict=False) if stride == 1)
     flops, elements = 2 * prod(batch) * m * n * k, prod(left) + prod(right) + prod(batch) * m * n
     return Problem(
-        Family.MATMUL, (m, n, k), _type(operator, first), flops, flops, elements, tuple(dict.fromkeys(widths))
+        Family.MATMUL,
+        (m, n, k),
+        _type(operator, first) or _ONLY_TYPES.get(operator.name),
+        flops,
+        flops,
+        elements,
+        tuple(dict.fromkeys(widths)),
     )
 
 

@@ -7,6 +7,7 @@ from sassinspect.model.hardware import Chip
 from sassinspect.model.layer import Family
 from sassinspect.model.program import Framework
 
+TRIED_BEFORE = (9,)  # what is said of a Loop was seen in TensorRT 8.5
 _BRIEFEST_NS = 10_000  # a library's launch that is shorter is mostly the launch itself
 
 
@@ -35,7 +36,7 @@ def to_matrix_units(case: Case, number_type: str) -> Fact | None:
     if number_type in types:
         return fact(f"{prefix}use-matrix", type=number_type, opcodes=chip.matrix_opcodes)
     if _has_tf32(chip, number_type):
-        return fact(f"{prefix}write-tf32")
+        return fact(f"{prefix}write-tf32", opcodes=chip.matrix_opcodes)
     is_near = number_type == "fp64" and not types.isdisjoint(("fp32", "tf32"))
     instead = "int8" if number_type.startswith("int") and "int8" in types else "fp32" if is_near else "fp16"
     return fact(f"{prefix}narrow-type", type=instead, opcodes=chip.matrix_opcodes)
@@ -44,6 +45,13 @@ def to_matrix_units(case: Case, number_type: str) -> Fact | None:
 def batching(case: Case) -> Fact:
     """The step for a product of weights with one vector, or a few."""
     return fact("batch-engine" if case.runs_in("TensorRT") else "batch-vectors")
+
+
+def sixteen_bits(case: Case) -> Fact:
+    """The step that makes a library's fp32 products fp16."""
+    builds, version = case.runs_in("TensorRT"), case.framework.version if case.framework else ()
+    in_loop = builds and bool(case.setting.has_loop) and version < TRIED_BEFORE
+    return fact("use-16-bits", setting=switch("use-16-bits", case.framework), builds=builds, in_loop=in_loop)
 
 
 def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
@@ -57,8 +65,7 @@ def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
         return None
     # TensorRT allows TF32 unless it is told not to, and then keeps whichever kernel it timed as fastest.
     if case.runs_in("TensorRT") or not _has_tf32(chip, number_type):
-        setting = switch("use-16-bits", case.framework)
-        return fact("use-16-bits", setting=setting, builds=case.runs_in("TensorRT"))
+        return sixteen_bits(case)
     is_brief = case.kernel.launches and all(
         0 < (launch.duration_ns or 0) < _BRIEFEST_NS for launch in case.kernel.launches
     )

@@ -10,8 +10,10 @@ from sassinspect.diagnosis.rules import (
     measurement,
     memory,
     myelin,
+    precision,
     products,
     scalar_work,
+    shapes,
     target,
 )
 from sassinspect.diagnosis.survey import Survey
@@ -28,6 +30,9 @@ RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     memory.layout_conversion,
     products.sums_of_products,
     scalar_work.other_work,
+    shapes.matrix_vector,
+    shapes.fp32_product,
+    shapes.unaligned_shape,
     memory.bandwidth_bound,
     products.widened_operands,
     target.older_target,
@@ -42,6 +47,11 @@ RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
 INPUT_RULES: tuple[Callable[[Survey, Sequence[Case]], Iterable[Finding]], ...] = (
     capture.no_tensor_hardware,
     capture.no_matmul,
+    precision.product_precision,
     capture.nothing_collected,
     myelin.reduced_layers,
 )
+
+
+def findings_of(case: Case) -> tuple[Finding, ...]:
+    return tuple(finding for rule in RULES for finding in rule(case))

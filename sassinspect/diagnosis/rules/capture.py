@@ -31,7 +31,11 @@ def no_matmul(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
 def nothing_collected(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
     profiled = [case for case in cases if case.kernel.launches]
     undecided = [case for case in profiled if case.kernel.verdict in (Verdict.PRESENT, Verdict.UNKNOWN)]
-    if undecided and not any(map(_was_counted, profiled)):
+    if undecided and all(case.kernel.launches[0].is_traced for case in profiled):
+        lacks_code = any(not case.kernel.has_code for case in undecided)
+        advice = (fact("trace-for-code"),) * lacks_code
+        yield Finding("counter-not-collected", fact("only-traced", lacks_code=lacks_code), advice)
+    elif undecided and not any(map(_was_counted, profiled)):
         yield not_collected(undecided[0])
 
 

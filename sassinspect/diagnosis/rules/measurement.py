@@ -1,10 +1,10 @@
 """What the profile does and does not show: missing code, missing counters, and counters that mislead."""
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from sassinspect.analysis.profile.counters import counter_evidence
 from sassinspect.diagnosis.case import Case, evidence_at, forms_at
+from sassinspect.diagnosis.owners import hint_in
 from sassinspect.model.code import Gap
 from sassinspect.model.finding import Fact, Finding, Location, Measurement, fact
 from sassinspect.model.hardware import Reading
@@ -22,10 +22,10 @@ def code_missing(case: Case) -> Iterator[Finding]:
     if kernel.code and kernel.code.function.missing:
         yield Finding("code-missing", fact("unreadable", cause=kernel.code.function.missing))
         return
-    pattern = case.isa.terms.matrix_names if kernel.verdict is Verdict.UNKNOWN else None
-    named = re.search(pattern, kernel.name) if pattern else None
-    facts = fact("uncaptured", hints=bool(named)).with_details(word=named and named[0])
-    yield Finding("code-missing", facts, (fact("add-code"),))
+    word = hint_in(kernel) if kernel.verdict is Verdict.UNKNOWN else None
+    is_traced = any(launch.is_traced for launch in kernel.launches)
+    facts = fact("uncaptured", hints=bool(word), is_traced=is_traced).with_details(word=word)
+    yield Finding("code-missing", facts, (fact("trace-for-code" if is_traced else "add-code"),))
 
 
 def code_incomplete(case: Case) -> Iterator[Finding]:
@@ -97,7 +97,8 @@ def undecided_counters(case: Case) -> Iterator[Finding]:
     kernel = case.kernel
     if kernel.verdict not in (Verdict.PRESENT, Verdict.UNKNOWN) or not kernel.launches:
         return
-    launch = kernel.launches[0]
+    if (launch := kernel.launches[0]).is_traced:
+        return  # that holds for all of a trace, and is said once
     proof, silent, doubtful, rounded = counter_evidence(launch)
     if kernel.evidence.issued.least:
         reading = Measurement(proof.metric, proof.value) if proof and proof.metric in launch.metrics else None
@@ -150,8 +151,7 @@ def _is_from_page(case: Case) -> bool:
     A report and its raw page name the GPU, and a trace has times without metrics.
     """
     launch = case.kernel.launches[0]
-    is_trace = launch.duration_ns is not None and not launch.metrics
-    return case.isa.terms.vendor == "nvidia" and not case.device.name and not is_trace
+    return case.isa.terms.vendor == "nvidia" and not case.device.name and not launch.is_traced
 
 
 def not_collected(case: Case) -> Finding:

@@ -7,7 +7,7 @@ from sassinspect.analysis.patterns.stalls import Wait
 from sassinspect.diagnosis.efficiency import LoopProfile
 from sassinspect.diagnosis.explain import Explanation, Nature
 from sassinspect.diagnosis.fixes.ranking import code_of
-from sassinspect.diagnosis.rules.efficiency import awaited_fact
+from sassinspect.diagnosis.rules.stalls import awaited_fact
 from sassinspect.model.finding import Finding, Location
 from sassinspect.model.kernel import Kernel
 from sassinspect.render.json.documents import Json, evidence_json, kernel_json
@@ -18,7 +18,7 @@ _MOST_SITES = 8
 
 
 def explanation_json(explanation: Explanation) -> Json:
-    survey, detailed, framework = explanation.survey, set(explanation.detailed), explanation.framework
+    survey, detailed, framework = explanation.survey, set(explanation.detailed), explanation.setting.framework
     return {
         "summary": Words(survey.kernels[0]).say(*explanation.headline),
         "framework": framework

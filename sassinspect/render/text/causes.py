@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.explain import Explanation
 from sassinspect.diagnosis.overview import LEAST_AT_STAKE, Overview
+from sassinspect.diagnosis.owners import hint_in
 from sassinspect.model.finding import Fact, Finding, fact
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import counted
@@ -14,6 +15,7 @@ from sassinspect.render.words import Words
 
 #: These are about one kernel, and do not keep it from the group that shares its cause.
 ASIDES = ("myelin-fusion", "counter-inflated")
+_OF_PRODUCTS = ("fma-product", "multiply-reduce", "int8-dot-product")
 _NAME_WIDTH = 28
 
 _Cause = tuple[Fact, str | None]  # with its finding's code
@@ -57,11 +59,16 @@ def _cause(kernel: Kernel, explanation: Explanation) -> _Cause:
         findings, key=lambda each: each.stake.share if each.stake else -1, default=None
     )
     nature = explanation.natures[kernel]
-    if kernel.verdict is Verdict.USED and not (main and (main.stake or main.code == "bandwidth-bound")):
+    is_traced = kernel.verdict is Verdict.PRESENT and all(launch.is_traced for launch in kernel.launches)
+    if (kernel.verdict is Verdict.USED or is_traced) and not (
+        main and (main.stake or main.code == "bandwidth-bound")
+    ):
         if kernel not in explanation.detailed:
             return fact("cause-verdict", verdict=kernel.verdict, is_decoded=False), None
-        return fact("cause-used" if nature.owner.language else "cause-library"), None
+        return fact("cause-used" if nature.owner.language else "cause-library", verdict=kernel.verdict), None
     if main is None:
         return fact("cause-verdict", verdict=kernel.verdict, is_decoded=kernel in explanation.detailed), None
     step = main.stake.step if main.stake else None
-    return fact("cause", code=main.code, product=nature.product, step=step), main.code
+    product = nature.product if main.code in _OF_PRODUCTS else None
+    hints = main.code == "code-missing" and bool(hint_in(kernel))
+    return fact("cause", code=main.code, product=product, step=step, hints=hints), main.code

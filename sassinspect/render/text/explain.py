@@ -21,7 +21,7 @@ _MOST_MEMBERS = 12
 _MENTION_WIDTH, _MOST_MENTIONED = 32, 3
 _BESIDE_THE_NAME = 34  # columns for the launches, the time and the verdict
 _INDENT = 2
-_NEXT = ("Next: ", "bold cyan")
+_NEXT, _ALSO = ("Next: ", "bold cyan"), ("  Also  ", "bold cyan")
 
 _Step = tuple[str, str | None]  # the advice and its command
 
@@ -29,10 +29,22 @@ _Step = tuple[str, str | None]  # the advice and its command
 def explanation_lines(explanation: Explanation, terminal: Terminal) -> Iterator[Line]:
     writer = _Writer(explanation, terminal)
     yield from terminal.prose(headline_text(explanation), style="bold")
-    yield from overview_lines(explanation.overview, explanation.survey, terminal)
-    for finding in explanation.findings:
+    overview = explanation.overview
+    asides = [each for each in explanation.findings if each.facts.kind == "only-traced"]
+    answers = [each for each in explanation.findings if each not in asides]
+    # What to do first is among the fixes, so the other steps follow those.
+    fixes = {fix.step for fix in overview.fixes} if overview else set()
+    for finding in answers:
         yield []
-        yield from writer.finding(finding, writer.words.say(finding.facts), indent=0)
+        yield from writer.finding(finding._replace(advice=()) if fixes else finding, indent=0)
+    yield from overview_lines(overview, explanation.survey, terminal)
+    for finding in answers if fixes else ():
+        yield from writer.steps(
+            finding._replace(advice=tuple(each for each in finding.advice if each not in fixes)), 0, _ALSO
+        )
+    for finding in asides:
+        yield []
+        yield from writer.finding(finding, indent=0)
     if explanation.layers:
         yield []
         yield from _layer_table(explanation, terminal)
@@ -125,7 +137,7 @@ class _Writer:
             yield from self._heads(kernels)
             yield from self._note(self._sentence(first))
             for finding in self._findings[first]:
-                yield from self.finding(finding, self.words.say(finding.facts))
+                yield from self.finding(finding)
             return
         shown = kernels if len(kernels) <= _MOST_MEMBERS + 1 else kernels[:_MOST_MEMBERS]
         sentences = {self._sentence(kernel) for kernel in kernels}
@@ -150,16 +162,18 @@ class _Writer:
                 yield from self.finding(finding, message, lead=lead)
 
     def finding(
-        self, finding: Finding, message: str, indent: int = _INDENT, lead: Piece = ""
+        self, finding: Finding, message: str | None = None, indent: int = _INDENT, lead: Piece = ""
     ) -> Iterator[Line]:
         style = "dim" if finding.code == "myelin-fusion" else ""
+        message = message or self.words.say(finding.facts)
         yield from self._terminal.prose(message, indent, style, lead, tag=f"[{finding.code}]")
-        step = self._step(finding)
-        if indent and step in self._advised_for_all:
-            return
-        if finding.advice and step not in self._advised:
+        if not indent or self._step(finding) not in self._advised_for_all:
+            yield from self.steps(finding, indent, _NEXT)
+
+    def steps(self, finding: Finding, indent: int, lead: Piece) -> Iterator[Line]:
+        if finding.advice and (step := self._step(finding)) not in self._advised:
             self._advised.add(step)
-            yield from self._terminal.prose(step[0], indent, lead=_NEXT)
+            yield from self._terminal.prose(step[0], indent, lead=lead)
             if finding.command:
                 yield [" " * (indent + _INDENT), (finding.command, "cyan")]
 

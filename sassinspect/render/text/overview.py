@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sassinspect.analysis.shapes.operators import MODULE
 from sassinspect.diagnosis.fixes.ranking import Lead
 from sassinspect.diagnosis.overview import Overview, Range, Spent
 from sassinspect.diagnosis.survey import Survey
@@ -15,12 +16,15 @@ from sassinspect.render.words import Words
 WIDEST_NAME = 120  # in a pipe too; `kernels` and the JSON have whole names
 _MOST_RANGES, _MOST_KERNELS, _FEW_FIXES = 5, 3, 2
 _MARGIN = 8
+_DEEPEST = 2  # of the ranges in a path
 
 
 def spent_words(survey: Survey) -> dict[Spent, str]:
-    unit = instruction_set(survey.kernels[0].arch).terms.unit
+    terms = instruction_set(survey.kernels[0].arch).terms
+    unit = terms.unit
     return {
         Spent.MATRIX: f"products on {unit}s",
+        Spent.PRESENT: f"kernels with {terms.pipe}-core instructions",
         Spent.SCALAR: f"matrix products off {unit}s",
         Spent.VECTOR: "matrix-vector and depthwise products",
         Spent.UNDECIDED: "other sums of products",
@@ -82,8 +86,8 @@ def _lead_sentence(lead: Lead, total_ns: float) -> str:
         if len(ids) > 3
         else f"launch{'es' * (len(ids) > 1)} {listed(map(str, ids))}"
     )
-    where = f" in {listed(shorten(lead.ranges[:2], 40).values())}" if lead.ranges else ""
-    where += " and others" if len(lead.ranges) > 2 else ""
+    where = f" in {shorten(lead.ranges[:1], 48)[lead.ranges[0]]}" if lead.ranges else ""
+    where += " and others" if len(lead.ranges) > 1 else ""
     split = " with its split-K sum" if lead.split else ""
     cause = Words(lead.kernel).say(lead.stake.cause)
     return f"{cause} ({which}{where}, {percent(lead.duration_ns / total_ns)} of the time{split})"
@@ -98,7 +102,7 @@ def _range_lines(overview: Overview, width: int) -> Iterator[Line]:
         for depth in range(len(paths[0]))
         if any(len(path) == depth + 1 or path[depth] != paths[0][depth] for path in paths)
     )
-    names = [" > ".join(each.path[common:]) or "(no range)" for each in shown]
+    names = [" > ".join(each.path[common:][-_DEEPEST:]).replace(MODULE, "") or "(no range)" for each in shown]
     short = shorten(names, width)
     rows: list[list[Piece]] = [[(name, "bold") for name in ("By range:", "time", "on tensor", "launches")]]
     rows += (_range_row(short[name], each, overview) for name, each in zip(names, shown, strict=True))
@@ -110,6 +114,11 @@ def _range_lines(overview: Overview, width: int) -> Iterator[Line]:
 
 
 def _range_row(name: str, each: Range, overview: Overview) -> list[Piece]:
-    matrix, unknown = each.spent.get(Spent.MATRIX, 0), each.spent.get(Spent.UNKNOWN, 0)
-    on_matrix = "?" if unknown == each.duration_ns else percent(matrix / each.duration_ns)
+    matrix, unknown = (
+        each.spent.get(Spent.MATRIX, 0) + each.spent.get(Spent.PRESENT, 0),
+        each.spent.get(Spent.UNKNOWN, 0),
+    )
+    on_matrix = percent(matrix / each.duration_ns)
+    if unknown > each.duration_ns / 100:
+        on_matrix = f">={on_matrix}" if matrix else "?"
     return [f"  {name}", percent(each.duration_ns / overview.total_ns), on_matrix, f"{each.launches:,}"]

@@ -21,10 +21,11 @@ from sassinspect.isa import instruction_set
 from sassinspect.model.code import Layer
 from sassinspect.model.finding import Fact, Finding, Location, Stake, commonest_forms, fact
 from sassinspect.model.kernel import Kernel
-from sassinspect.names import display_names
+from sassinspect.names import display_names, shorten
 from sassinspect.profilers import profiler
 
 _VENDORS = ("nvidia.toml", "amd.toml")
+_MENTION_WIDTH = 40
 
 
 class Quoted(NamedTuple):
@@ -155,7 +156,8 @@ def _environment() -> NativeEnvironment:
     environment = NativeEnvironment(undefined=StrictUndefined)
     filters: dict[str, Any] = environment.filters
     filters.update(counted=phrases.counted, number=phrases.number, percent=phrases.percent)
-    filters.update(bandwidth=phrases.bandwidth)
+    filters.update(bandwidth=phrases.bandwidth, type=lambda name: name.replace("tf32", "TF32"))
+    filters.update(short=lambda names: list(shorten(names, _MENTION_WIDTH).values()))
     filters.update(listed=phrases.list_parts, between=_between, each=_each, by_opcode=_by_opcode)
     filters.update(code=Quoted, commonest=commonest_forms, dimensions=dimensions)
     filters.update(brief=lambda fact: _Said(fact, "brief", {}), file=lambda path: PureWindowsPath(path).name)

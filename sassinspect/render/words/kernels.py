@@ -1,7 +1,9 @@
 """What is said of a kernel before its findings: the evidence for its verdict, and its matrix loop."""
 
+from sassinspect.analysis.flops.forms import matrix_forms
 from sassinspect.analysis.flops.peak import Peak
 from sassinspect.diagnosis.efficiency import Efficiency
+from sassinspect.model.evidence import BY_RATE
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.render.words import Text, Words
@@ -23,11 +25,18 @@ def summary(kernel: Kernel, efficiency: Efficiency | None, peak: Peak | None) ->
 
 
 def _evidence(kernel: Kernel, peak: Peak | None) -> Fact | None:
-    in_code = {form.name: count for form, count in kernel.code.matrix().items()} if kernel.code else {}
+    forms = matrix_forms(kernel, decode=False)
+    in_code = {each.name: each.instructions for each in forms if each.instructions}
     if kernel.verdict is Verdict.USED and kernel.executed:
-        return fact("ran", counts=tuple(kernel.executed.items()), peak=peak)
+        ran = {each.name: each.working or each.issued for each in forms if each.working or each.issued}
+        issued, working = kernel.evidence.issued.least, kernel.evidence.working.most
+        off = issued - working if working and kernel.evidence.working_forms else 0
+        return fact("ran", counts=tuple((ran or kernel.executed).items()), peak=peak, off=off)
+    if kernel.verdict is Verdict.USED and kernel.basis == BY_RATE:
+        return fact("rate-shows", forms=tuple(in_code))
     if kernel.verdict is Verdict.USED:
-        return fact("counter-shows", metric=kernel.basis, forms=tuple(in_code), peak=peak)
+        is_sure = kernel.evidence.working.least > 0
+        return fact("counter-shows", metric=kernel.basis, forms=tuple(in_code), peak=peak, is_sure=is_sure)
     if kernel.verdict is Verdict.PRESENT:
         return fact("in-code", counts=tuple(in_code.items())) if in_code else None
     by_counter = kernel.launches and kernel.basis in kernel.launches[0].metrics

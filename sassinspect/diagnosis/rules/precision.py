@@ -1,0 +1,93 @@
+"""The types in which a profile's products ran, where the user evidently meant others."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.routes import TRIED_BEFORE, sixteen_bits
+from sassinspect.diagnosis.myelin_names import is_myelin
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.model.finding import Fact, Finding, Stake, fact
+from sassinspect.model.kernel import Product
+
+#: Counters that are collected for one kind of product, with the types that raise them, the usual one first.
+_COUNTERS = {
+    r"_imma(?!_)|_imma_cycles|src_int8": ("int8", "int4"),
+    r"_hmma(?!_)|_hmma_cycles|src_[fb]p?f?16": ("fp16", "bf16", "tf32", "fp8"),
+    r"_dmma(?!_)|_dmma_cycles|src_fp64": ("fp64",),
+}
+_WIDE = ("fp32", "tf32")
+_MINOR = 0.1  # of the products' time
+_TF32_SHARE = 0.5  # fp16 has twice its rate, and half its bytes
+
+
+def product_precision(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
+    products = [case for case in cases if case.reuse.product in (Product.MATRIX, Product.VECTOR)]
+    if (
+        not survey.is_profile
+        or survey.selection
+        or not products
+        or not all(case.number_type for case in products)
+    ):
+        return
+    time: Counter[str] = Counter()
+    for case in products:
+        time[case.number_type or ""] += round(case.kernel.duration_ns or 1)
+    wide = [case for case in products if case.number_type in _WIDE]
+    in_tensorrt = cases[0].runs_in("TensorRT") and sum(time[name] for name in _WIDE) >= _MINOR * time.total()
+    expected = _expected(cases[0])
+    missing = expected[0] if expected and time.keys().isdisjoint(expected) else None
+    if not (missing or in_tensorrt):
+        return
+    facts = fact(
+        "product-precision",
+        glue=_glue(cases),
+        where=_where(survey, products, cases),
+        types=tuple((name, ns / time.total()) for name, ns in time.most_common()),
+        missing=missing,
+        has_narrow=not time.keys() <= set(_WIDE),
+        all_vector=all(case.reuse.is_matrix_vector for case in products),
+        off_units=not any(case.multiplies for case in products),
+    )
+    advice = tuple(_remedies(cases[0], missing, has_int8="int8" in time)) if in_tensorrt else ()
+    in_tf32 = frozenset(case.kernel.name for case in wide if case.multiplies and in_tensorrt)
+    stake = Stake(_TF32_SHARE, fact("in-tf32"), advice[0], in_tf32) if in_tf32 else None
+    yield Finding("product-precision", facts, advice, stake=stake)
+
+
+def _expected(case: Case) -> tuple[str, ...]:
+    """The types that the counters were chosen for. A set that has those of several kinds shows nothing."""
+    metrics = [name for launch in case.kernel.launches[:1] for name in launch.metrics if "tensor" in name]
+    chosen = [
+        types for pattern, types in _COUNTERS.items() if any(re.search(pattern, name) for name in metrics)
+    ]
+    return chosen[0] if len(chosen) == 1 else ()
+
+
+def _glue(cases: Sequence[Case]) -> Fact | None:
+    fusions = [case for case in cases if is_myelin(case.kernel.name)]
+    glue = [case for case in fusions if case.reuse.product is Product.NONE]
+    return fact("glue", count=len(glue), total=len(fusions)) if glue else None
+
+
+def _where(survey: Survey, products: Sequence[Case], cases: Sequence[Case]) -> Fact:
+    total_ns = sum(case.kernel.duration_ns or 0 for case in cases)
+    return fact(
+        "product-kernels",
+        names=tuple(survey.names[case.kernel.name] for case in products),
+        owners=tuple(dict.fromkeys(case.owner.name for case in products if not case.owner.language)),
+        share=sum(case.kernel.duration_ns or 0 for case in products) / total_ns if total_ns else None,
+    )
+
+
+def _remedies(case: Case, missing: str | None, *, has_int8: bool) -> Iterator[Fact]:
+    """TensorRT's own, in the form that its version has."""
+    version = case.framework.version if case.framework else ()
+    if missing != "int8":
+        yield sixteen_bits(case)
+    if missing != "fp16" and not has_int8:
+        may_loop = case.setting.has_loop is not False and version < TRIED_BEFORE
+        yield fact(
+            "quantize-explicitly", has_flag=version < (11,), may_loop=may_loop, of_flags=missing == "int8"
+        )

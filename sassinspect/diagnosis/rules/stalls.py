@@ -1,0 +1,191 @@
+"""Where the warps of a matrix kernel wait. docs/efficiency.md explains each threshold."""
+
+from collections.abc import Iterator, Sequence
+
+from sassinspect.analysis.flops.totals import tensor_flops_of
+from sassinspect.analysis.patterns.matrix_loop import Phase
+from sassinspect.analysis.patterns.roles import Role
+from sassinspect.analysis.patterns.stalls import Site, Wait
+from sassinspect.analysis.profile.traffic import accessed_bytes
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.efficiency import Efficiency, LoopProfile
+from sassinspect.diagnosis.fixes.tuning import step_for
+from sassinspect.diagnosis.rules.feeding import FROM_MEMORY, narrow_fetches, widening_step
+from sassinspect.model.finding import Fact, Finding, fact
+from sassinspect.model.instruction import Awaited, bits_of
+
+# Of the samples of the warps that multiply:
+LONG_WAIT = 0.15
+WAIT_TO_MENTION = 0.1
+MUCH_OUTSIDE = 0.5
+MANY_CONFLICTS = 0.25  # of the passes that shared memory makes for the loop
+SMALL_TILE = 48  # elements along a side
+
+_MOST_SITES, _MOST_LOCATIONS = 3, 8
+_LEAST_SITE = 0.1  # of its wait's samples
+
+_STEPS = {
+    Awaited.GLOBAL_LOAD: "prefetch",
+    Awaited.SHARED_LOAD: "larger-tile",
+    Awaited.SHARED_QUEUE: "larger-tile",
+    Awaited.GLOBAL_QUEUE: "larger-tile",
+    Awaited.SPILL: "free-registers",
+    Awaited.COPY: "more-stages",
+    Awaited.SIGNAL: "more-stages",
+    Awaited.BLOCK: "fewer-barriers",
+}
+_QUEUES = (Awaited.GLOBAL_QUEUE, Awaited.SHARED_QUEUE)
+_SHARED = (Awaited.SHARED_LOAD, Awaited.SHARED_QUEUE)
+
+
+def stalled_loop(case: Case, efficiency: Efficiency, loop: LoopProfile) -> Iterator[Finding]:
+    ranked = loop.waits[Phase.INSIDE]
+    # Warps that mainly queue for the matrix unit get all that it gives this kind of instruction.
+    if ranked and ranked[0].awaited is Awaited.MATRIX_PIPE:
+        return
+    losses = (wait for wait in ranked if wait.awaited is not Awaited.MATRIX_PIPE)
+    waits = [wait for wait in losses if loop.share_of_time(wait.samples) >= WAIT_TO_MENTION][:3]
+    if not waits or loop.share_of_time(waits[0].samples) < LONG_WAIT:
+        return
+    # Warps at a block's barrier wait for the slowest, so what holds that one up comes first.
+    first = next(
+        (wait for wait in waits if wait.awaited in _STEPS and wait.awaited is not Awaited.BLOCK), waits[0]
+    )
+    kind = _step(case, loop, first)
+    step = step_for(case, _worded(case, kind) if kind else None)
+    may_be_bandwidth = step and first.awaited in FROM_MEMORY and case.traffic is None
+    if not step and case.owner.language == "source":
+        advice = [fact("show-hot")]
+    else:
+        advice = [fact("maybe-bandwidth")] * bool(may_be_bandwidth)
+    sites = (site for wait in waits for site in _main_sites(wait))
+    facts = tuple(_wait_facts(loop, wait) for wait in waits)
+    yield Finding(
+        "stalled-loop",
+        fact(
+            "stalled-loop",
+            header=loop.header,
+            has_company=loop.has_company,
+            waits=facts,
+            conflicts=loop.conflicts if kind == "shared-layout" else None,
+        ),
+        tuple(advice),
+        tuple(dict.fromkeys(each for site in sites for each in (site.location, *site.sources[:1])))[
+            :_MOST_LOCATIONS
+        ],
+    ).advised(
+        step,
+        loop.share_of_time(sum(wait.samples for wait in waits)),
+        fact("loop-waits", awaited=awaited_fact(first)),
+    )
+
+
+def _worded(case: Case, kind: str) -> Fact:
+    if kind == "prefetch":
+        return fact(kind, copies=case.chip.copies if case.chip else ())
+    return fact(kind, family=case.chip.fast_family) if kind == "faster-matrix" and case.chip else fact(kind)
+
+
+def _step(case: Case, loop: LoopProfile, wait: Wait) -> str | None:
+    feeding = loop.feeding
+    if wait.signaller is Role.EPILOGUE:
+        return "epilogue"
+    if wait.awaited is Awaited.SIGNAL and feeding.by_each_lane:
+        return "elect-one"
+    if narrow_fetches(case, feeding):
+        is_load = wait.awaited in _QUEUES or case.owner.language != "source"
+        return widening_step(case, feeding) if is_load else _STEPS.get(wait.awaited)
+    if case.owner.language == "Triton" and _has_small_tile(case):
+        return "larger-tile"
+    if wait.awaited in _SHARED and (loop.conflicts or 0) >= MANY_CONFLICTS:
+        return "shared-layout"
+    if case.chip and case.chip.slow_opcodes and wait.awaited in (*_QUEUES, Awaited.SHARED_LOAD, Awaited.COPY):
+        # On such a chip neither a larger tile nor more buffers gained much: docs/fixes.md has the figures.
+        is_slow = all(each.opcode in case.chip.slow_opcodes for each in feeding.matrix)
+        is_early = any(load.asynchronous for load in feeding.fetches)
+        if is_slow and is_early:
+            return "faster-matrix"
+        return "more-stages" if wait.awaited is Awaited.COPY else None if is_early else "prefetch"
+    return _STEPS.get(wait.awaited)
+
+
+def _has_small_tile(case: Case) -> bool:
+    """A block of n × n does n operations for each element that it loads."""
+    size, number_type = accessed_bytes(case.analyses), case.number_type
+    operations = sum(tensor_flops_of(launch).total or 0 for launch in case.kernel.launches)
+    return bool(size and number_type and 0 < operations * bits_of(number_type) / 8 < SMALL_TILE * size)
+
+
+def outside_matrix_loop(case: Case, loop: LoopProfile) -> Iterator[Finding]:
+    waits = {phase: loop.waits[phase] for phase in (Phase.BEFORE, Phase.AFTER)}
+    samples = {phase: loop.samples[phase] for phase in waits}
+    if loop.producers:
+        # Groups of warps that take turns wait outside the loop while another group multiplies.
+        for phase, own in waits.items():
+            samples[phase] -= sum(wait.samples for wait in own if wait.awaited is Awaited.SIGNAL)
+            waits[phase] = [wait for wait in own if wait.awaited is not Awaited.SIGNAL]
+    if (outside := loop.share_of_time(sum(samples.values()))) < MUCH_OUTSIDE:
+        return
+    phase = max(samples, key=samples.__getitem__)
+    longest = next(iter(waits[phase]), None)
+    facts = fact(
+        "outside-loop",
+        header=loop.header,
+        has_company=loop.has_company,
+        trips=loop.trips,
+        phase=phase,
+        wait=longest and _wait_facts(loop, longest),
+        **{each.value: loop.share(each) for each in Phase},
+    )
+    if longest and longest.awaited is Awaited.LOCK:
+        step = fact("sum-apart")
+    else:
+        is_late = phase is Phase.AFTER or (longest and longest.signaller is Role.EPILOGUE)
+        step = fact("epilogue" if is_late else "prologue")
+    yield Finding(
+        "outside-matrix-loop",
+        facts,
+        (),
+        (*(site.location for site in (longest.sites[:3] if longest else ())), loop.header),
+    ).advised(step_for(case, step), outside, fact("samples-outside", share=loop.share(phase), phase=phase))
+
+
+def awaited_fact(wait: Wait) -> Fact:
+    """What is awaited, or where that is known no better than from the stall's reason, that reason."""
+    by_reason = wait.awaited in (Awaited.BLOCK, Awaited.OTHER_PIPE, Awaited.COLD_CACHE, Awaited.OTHER)
+    if wait.signaller is Role.EPILOGUE:
+        return fact("await-epilogue")
+    return fact(f"stall-{wait.reason}" if by_reason else f"await-{wait.awaited}")
+
+
+def _main_sites(wait: Wait) -> Sequence[Site]:
+    return [site for site in wait.sites[:_MOST_SITES] if site.samples >= _LEAST_SITE * wait.samples]
+
+
+def _wait_facts(loop: LoopProfile, wait: Wait) -> Fact:
+    sites = _main_sites(wait)
+    sources = tuple(dict.fromkeys(source for site in sites for source in site.sources))
+    is_spread = 2 * sum(site.samples for site in sites) < wait.samples
+    places = fact(
+        "sites", main=tuple(site.location for site in sites), count=len(wait.sites) if is_spread else None
+    )
+    if not sites:
+        where = fact("spread", count=len(wait.sites), first=min(wait.sites).location)
+    elif wait.awaited is Awaited.LOCK:
+        where = fact("spinning", header=sites[0].sources[0])
+    elif wait.awaited is Awaited.SIGNAL and all(site.sources for site in sites):
+        where = fact("for-arrival", sites=places, sources=sources)
+    elif wait.awaited is Awaited.SIGNAL:
+        where = fact(
+            "while-fetching", sites=places, fetches=loop.feeding.fetching, by_producer=bool(loop.producers)
+        )
+    elif wait.awaited in (Awaited.COPY, Awaited.STORE, Awaited.MATRIX, Awaited.BLOCK):
+        where = fact("at-sites", sites=places, sources=sources)
+    elif (top := sites[0]).sources:
+        share = top.samples / loop.total_samples if top.samples < 0.9 * wait.samples else None
+        where = fact(
+            "needs", site=top.location, share=share, source=top.sources[0], reuses=wait.awaited in _QUEUES
+        )
+    else:
+        where = fact("at-sites", sites=places, sources=())
+    return fact("wait", share=wait.samples / loop.total_samples, awaited=awaited_fact(wait), where=where)

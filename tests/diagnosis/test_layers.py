@@ -1,0 +1,178 @@
+"""`layers`, and what a trace proves without counters. FLOPs are from torch.utils.flop_counter."""
+
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+from sassinspect.analysis.shapes.operators import operator_in
+from sassinspect.analysis.shapes.problems import call_of, problem_of
+from sassinspect.diagnosis.layers import layers_of
+from sassinspect.loading import load
+from sassinspect.model.launch import Device, Launch, Operator
+from tests.commands import codes, document, on_terminal, run
+from tests.paths import CORPORA, SHARED, needs_shared
+from tests.profiles import HMMA, code_of, explained, said, surveyed
+
+MODEL = CORPORA / "traces/model.trace.json.gz"
+H100 = Device("NVIDIA H100", "sm_90", 132)
+SQUARE = ((4096, 4096), (4096, 4096))  # 137 GFLOP; the FMA units of an H100 do 135 TFLOP/s of fp16 at most
+
+
+def traced(name, microseconds, sizes=SQUARE, operator="aten::mm", kind="fp16", call=1, **fields):
+    operators = (Operator(operator, call, sizes, (kind,) * len(sizes), scalars=fields.pop("scalars", None)),)
+    return Launch(
+        fields.pop("id", 0), name, device=H100, duration_ns=1e3 * microseconds, operators=operators, **fields
+    )
+
+
+def verdicts(*launches):
+    return [kernel.verdict for kernel in surveyed(*launches).kernels]
+
+
+def test_flops_are_those_of_the_flop_counter():
+    counted = json.loads((CORPORA / "traces/model.flops.json").read_text())["calls"]
+    calls = list(dict.fromkeys(filter(None, map(call_of, load([str(MODEL)]).programs[0].launches))))
+    assert len(calls) == len(counted)
+    for call, expected in zip(calls, counted, strict=True):
+        if expected["flops"] is None:  # an LSTM: 128 tokens meet 4 × 128 × (256 + 128) weights
+            assert call.problem.flops == 2 * 128 * 196_608 * (2 if "backward" in call.operator.name else 1)
+        elif expected["inputs"][2:3] == [[128, 16, 3, 3]]:  # it takes the weights' gradient for ungrouped
+            assert call.problem.flops == 2 * 301_989_888
+        else:
+            assert call.problem.flops == expected["flops"], call.operator
+
+
+def test_each_launch_is_in_one_row():
+    count = len(load([str(MODEL)]).programs[0].launches)
+    for by in ("layer", "range", "module"):
+        rows = document("layers", MODEL, "--by", by)["layers"]
+        assert sorted(launch for row in rows for launch in row["launches"]) == list(range(count))
+
+
+def test_a_row_has_its_shape_and_what_that_needs():
+    rows = document("layers", MODEL)["layers"]
+    (row,) = (row for row in rows if row["inputs"] == [[768, 32768], [32768, 256]])
+    assert (row["name"], row["operation"], row["shape"], row["number_type"]) == (
+        "aten::mm",
+        "mm",
+        [768, 256, 32768],
+        "bf16",
+    )
+    assert row["flops"] == 2 * (2 * 768 * 256 * 32768)  # two calls
+    assert row["bytes"] == 2 * 2 * (768 * 32768 + 32768 * 256 + 768 * 256)
+    assert row["verdict"] == "used"
+
+
+def test_ranges_and_modules_sum_and_select():
+    assert {row["name"] for row in document("layers", MODEL, "--by", "range")["layers"]} >= {
+        "forward",
+        "backward",
+    }
+    rows = document("layers", MODEL, "--range", "LSTM_0", "--by", "module")["layers"]
+    assert [row["name"] for row in rows] == ["Model_0.LSTM_0"]
+    refused = run("kernels", CORPORA / "reports/zoo_full.ncu-rep", "--range", "x")
+    assert (refused.exit_code, "it has no ranges" in refused.stderr) == (2, True)
+
+
+def test_the_table_fits_and_the_csv_has_every_row():
+    text = on_terminal("layers", MODEL)
+    assert max(map(len, text.splitlines())) <= 80
+    assert "TFLOP/s" in text
+    rows = list(csv.DictReader(run("layers", MODEL, "--csv", "--sort", "name").stdout.splitlines()))
+    assert [row["name"] for row in rows] == sorted(row["name"] for row in document("layers", MODEL)["layers"])
+
+
+def test_a_report_has_a_row_for_each_range_and_code_alone_has_none():
+    rows = document("layers", CORPORA / "reports/symptoms.ncu-rep")["layers"]
+    assert (rows[0]["name"], rows[0]["launches"], rows[0]["fix"]["code"]) == (
+        "model > mlp",
+        [5, 6, 7],
+        "allow-tf32",
+    )
+    refused = run("layers", CORPORA / "cubins/matrix.sm_80.cubin")
+    assert (refused.exit_code, "names no layers" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "verdict"), [(250, "used"), (1000, "used"), (1100, "unknown"), (20, "unknown")]
+)
+def test_a_rate_that_only_tensor_cores_reach_proves_them(microseconds, verdict):
+    assert verdicts(traced("nvjet_tst", microseconds)) == [verdict]
+
+
+def test_the_rate_proves_it_of_the_product_and_not_of_its_helper():
+    assert verdicts(traced("nvjet_tst", 250), traced("splitKreduce_kernel", 5, id=1)) == ["used", "unknown"]
+    halves = (traced("a_gemm", 200), traced("b_gemm", 200, id=1))  # either could have done it all
+    assert verdicts(*halves) == ["unknown", "unknown"]
+    assert layers_of(explained(*halves))[0].verdict == "used"
+
+
+def test_winograd_and_a_causal_mask_are_allowed_for():
+    scalars = ("", "", "", "[1, 1]", "[1, 1]", "[1, 1]", "False", "[0, 0]", "1")
+    sizes = ((64, 256, 56, 56), (256, 256, 3, 3), ())  # 237 GFLOP, or 47 with Winograd
+    convolving = traced("winograd_conv", 500, sizes, "aten::convolution", scalars=scalars)
+    heads = ((8, 16, 2048, 64),) * 3  # 137 GFLOP, or half
+    attending = traced("flash_fwd", 700, heads, "aten::_scaled_dot_product_flash_attention")
+    assert verdicts(convolving) == verdicts(attending) == ["unknown"]
+    assert (
+        verdicts(replace(convolving, duration_ns=3e5))
+        == verdicts(replace(attending, duration_ns=4e5))
+        == ["used"]
+    )
+
+
+def test_code_with_matrix_instructions_is_present_and_counts_as_that():
+    slow = traced("my_gemm", 5000, code=code_of([HMMA, "EXIT"], "my_gemm"))
+    explanation = explained(slow, traced("other", 5000, (), "aten::add", id=1))
+    assert [kernel.verdict for kernel in explanation.kernels] == ["present", "unknown"]
+    assert explanation.overview.spent == {"tensor_code": 5e6, "unknown": 5e6}
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "kind", "code", "advice"),
+    [
+        ("ampere_sgemm_128x64_nn", SQUARE, "fp32", "fp32-product", "fp32_precision"),
+        ("cutlass_80_tensorop_s1688gemm_64x64", SQUARE, "fp32", None, None),
+        ("cutlass_75_tensorop_gemm", ((4096, 768), (768, 50257)), "bf16", "unaligned-shape", "50304"),
+        ("ampere_gemm", ((4095, 768), (768, 1024)), "bf16", None, None),
+        ("nvjet_tst", ((1, 4096), (4096, 4096)), "bf16", "matrix-vector", "Batch"),
+    ],
+)
+def test_fixes_come_from_shapes_and_types_alone(name, sizes, kind, code, advice):
+    torch = traced("at::native::fill<float>", 1, (), "aten::fill_", id=1)
+    findings = said(explained(traced(name, 5000, sizes, kind=kind), torch))
+    assert findings.keys() - {"code-missing"} == ({code} if code else set())
+    assert not code or advice in findings[code].advice
+
+
+@pytest.mark.parametrize(
+    "sizes", ["[[4, 4], [5, 4]]", "[[], []]", "[[0, 0], [0, 0]]", "[[[2, 2], [2]], 3]", "[[4, 4]", "[" * 5000]
+)
+@pytest.mark.parametrize("name", ["mm", "convolution", "convolution_backward", "_cudnn_rnn"])
+def test_sizes_that_make_no_sense_give_no_flops(name, sizes):
+    operator = operator_in(f"aten::{name}, op_id = 1, sizes = {sizes}")
+    assert not (operator and problem_of(operator).flops)
+
+
+@needs_shared
+@pytest.mark.parametrize("model", ["gpt2", "conv16", "conv16cl", "conv32strict", "decode"])
+def test_no_trace_contradicts_the_hardware(model):
+    with open(SHARED / "models/launches.tsv") as file:
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["report"] == f"{model}.ncu-repz"]
+    counted = {row["kernel"][:30]: row["tensor"] for row in rows}
+    found = document("explain", SHARED / f"models/{model}.trace.json.gz")
+    for kernel in found["kernels"]:
+        assert kernel["verdict"] in ("used", "unknown")
+        if kernel["verdict"] == "used":
+            assert {
+                answer
+                for name, answer in counted.items()
+                if name.split("<")[0].split("::")[-1] in kernel["name"]
+            } <= {"yes"}
+    if model == "gpt2":
+        first = found["overview"]["fixes"][0]
+        assert (first["code"], first["launches"]) == ("pad-dimensions", [48, 60, 61])
+        assert sum(len(kernel["launches"]) for kernel in found["kernels"]) == 181
+    assert codes(found) == {"counter-not-collected"}
