@@ -13,10 +13,15 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 _RELEASE = re.compile(r"\d{1,6}(?:\.\d{1,6})*", re.ASCII)
 
 
+class _Seen(dict[Any, Any]):
+    def __missing__(self, value: Any) -> Any:
+        self[value] = value
+        return value
+
+
 def shared() -> Callable[[Value], Value]:
     """A function that gives one object for all equal values."""
-    seen: dict[Any, Any] = {}
-    return lambda value: seen.setdefault(value, value)
+    return _Seen().__getitem__
 
 
 def release_of(version: str) -> tuple[int, ...]:

@@ -1,11 +1,11 @@
 """Reads the Chrome trace that torch.profiler exports, on CUDA or ROCm."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from math import isfinite, prod
-from operator import itemgetter
-from typing import Annotated, Any, NamedTuple
+from operator import attrgetter
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -21,7 +21,7 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.trace.events import Events
 from sassinspect.readers.trace.launches import NOTHING, amount, release_of, shared, whole
 from sassinspect.readers.trace.operators import MODULE, Host
-from sassinspect.readers.trace.spans import Moment
+from sassinspect.readers.trace.spans import Moment, Thread
 
 KIND = "PyTorch trace"
 
@@ -62,8 +62,8 @@ class _Arguments(Struct, gc=False):
     forward_thread: _Number | None = field(default=None, name="Fwd thread id")
     device: _Number | str | None = None
     stream: _Number | str | None = None
-    graph: Any = field(default=None, name="graph id")
-    registers: Any = field(default=None, name="registers per thread")
+    graph: _Number | str | None = field(default=None, name="graph id")
+    registers: _Number | str | None = field(default=None, name="registers per thread")
     grid: Raw = Raw()
     block: Raw = Raw()
 
@@ -85,26 +85,25 @@ class _CounterEvent(Struct, gc=False):
     args: dict[str, Any] | None = None
 
 
-class _Kernel(NamedTuple):
+class _Kernel(Struct, gc=False):
     start: float
     duration: float
-    name: str
     correlation: int | None
     external_id: int | None
-    facts: tuple[Any, ...]  # the device, stream, graph, registers, grid and block, which many share
+    facts: tuple[Any, ...]  # the name, device, stream, graph, registers, grid and block, which many share
 
 
-class _Call(NamedTuple):
-    moment: Moment
-    name: str
-    shape: tuple[bytes, bytes] | None  # on ROCm, the kernel's event may lack it
+class _Call(Struct, gc=False):
+    thread: Thread
+    time: float
+    facts: tuple[str, bytes, bytes]  # the name, and on ROCm the grid and block, which the kernel may lack
 
 
 def read(source: Source, request: Request) -> Program:
     events = Events(source, request, _Event)
     trace = _Trace(events)
     fields = events.fields
-    is_amd = any(call and call.name.startswith("hip") for call in trace.calls.values())
+    is_amd = any(call and call.facts[0].startswith("hip") for call in trace.calls.values())
     devices = _devices(fields.get("deviceProperties") or fields.get("computeProperties"), is_amd, request)
     if trace.kernels:
         launches = tuple(
@@ -149,7 +148,7 @@ class _Trace:
             self._add(batch)
 
     def _add(self, events: list[_Event]) -> None:
-        """This loop is most of the time, so it spells out what it does for an operator."""
+        """This loop is most of the time, so it calls as little as it can."""
         host, share, category, nothing = self.host, self._share, _CATEGORIES.get, _Arguments()
         threads, texts = host.operators.threads, host.texts
         add_start, add_end = host.operators.starts.append, host.operators.ends.append
@@ -171,51 +170,37 @@ class _Trace:
                 number = 0 if facts.sequence is None else facts.sequence + 1
                 add_sequence(-number if facts.forward_thread else number)
             elif kind == _KERNEL:
-                numbers = (facts.device, facts.stream, facts.graph, facts.registers)
-                common = (
-                    *(n if type(n) is int else None for n in numbers),
-                    bytes(facts.grid),
-                    bytes(facts.block),
-                )
+                grid, block = bytes(facts.grid), bytes(facts.block)
+                common = share((name, facts.device, facts.stream, facts.graph, facts.registers, grid, block))
                 external_id = facts.external_id or facts.old_external_id
-                self.kernels.append(
-                    _Kernel(start, duration, share(name), facts.correlation, external_id, share(common))
-                )
+                self.kernels.append(_Kernel(start, duration, facts.correlation, external_id, common))
             elif kind == _CALL:
                 if "aunch" in name and facts.correlation is not None:
-                    self._add_call((event.pid, event.tid), start + duration / 2, share(name), facts)
+                    launcher = share((name, bytes(facts.grid), bytes(facts.block)))
+                    call = _Call(share((event.pid, event.tid)), start + duration / 2, launcher)
+                    known = self.calls.setdefault(facts.correlation, call)
+                    if known and known.thread[0] != event.pid:
+                        self.calls[facts.correlation] = None
             elif kind == _RANGE or (kind == _FRAME and name.startswith(MODULE)):
                 host.ranges.add((event.pid, event.tid), start, start + duration)
                 host.labels.append(share(name))
             elif kind == _COUNTERS:
                 self.has_counters = True
 
-    def _add_call(self, thread: tuple[Hashable, Hashable], time: float, name: str, facts: _Arguments) -> None:
-        shape = self._share((bytes(facts.grid), bytes(facts.block))) if facts.block else None
-        call = _Call((self._share(thread), time), name, shape)
-        known = self.calls.setdefault(facts.correlation, call)
-        if known is not call and known and known.moment and known.moment[0][0] != thread[0]:
-            self.calls[facts.correlation] = None
-
     def _places(self) -> tuple[list[Moment], list[tuple[int, ...]]]:
         """When each kernel was launched, and the operators that were open then.
 
         The launching call decides. "External id" comes second: in some releases it only repeats the call's.
         """
-        host, moments = self.host, []
+        host, calls = self.host, self.calls
+        moments: list[Moment] = []
         lost: dict[int, int] = {}
         for number, kernel in enumerate(self.kernels):
-            call = self.calls.get(kernel.correlation)
-            moments.append(call.moment if call else None)
-            is_placed = call and call.moment and call.moment[0] in host.operators.threads
-            is_merged = not call and kernel.correlation in self.calls
-            if (
-                not is_placed
-                and not is_merged
-                and kernel.external_id
-                and kernel.external_id != kernel.correlation
-            ):
-                lost[number] = kernel.external_id
+            call = calls.get(kernel.correlation)
+            moments.append((call.thread, call.time) if call else None)
+            is_settled = call.thread in host.operators.threads if call else kernel.correlation in calls
+            if not is_settled and host.texts and kernel.external_id not in (None, 0, kernel.correlation):
+                lost[number] = kernel.external_id or 0
         owners = host.moments_of(set(lost.values()))
         found = {number: owners[external_id] for number, external_id in lost.items() if external_id in owners}
         for number, (_, moment) in found.items():
@@ -227,39 +212,46 @@ class _Trace:
         return moments, stacks
 
     def launches(self, devices: Mapping[Any, Device], unnamed: Device) -> Iterator[Launch]:
-        self.kernels.sort(key=itemgetter(0))
+        self.kernels.sort(key=attrgetter("start"))
         moments, stacks = self._places()
         ranges, operators = self.host.ranges_at(moments, stacks), self.host.operators_in(stacks)
-        volume, plain = cache(_volume), cache(lambda name: _AMD_SUFFIX.sub("", name))
+        described = cache(_described)
         # Some releases give a kernel whose times were lost the start 0.
         first = next((kernel.start for kernel in self.kernels if kernel.start), 0.0)
         for number, (kernel, moment) in enumerate(zip(self.kernels, moments, strict=True)):
-            device, stream, graph, registers, grid, block = kernel.facts
             call = self.calls.get(kernel.correlation)
-            if call and call.name.startswith("hip"):
-                grid, block = (grid, block) if block or not call.shape else call.shape
-                grid = (
-                    b"" if call.name.startswith(("hipExtModule", "hipHccModule")) else grid
-                )  # it counts threads
-            duration = kernel.duration
+            facts = described(kernel.facts, call.facts if call else ("", b"", b""))
+            name, device, blocks, threads, registers, stream, graph, is_node = facts
             yield Launch(
                 number,
-                plain(kernel.name),
+                name,
                 device=devices.get(device, unnamed),
                 metrics=NOTHING,
                 rounded=NOTHING,
-                duration_ns=round(duration * 1e3) if duration >= 0 else None,
-                blocks=volume(grid),
-                threads_per_block=volume(block),
-                registers=registers if registers and 0 < registers < 1 << 16 else None,
+                duration_ns=round(kernel.duration * 1e3) if kernel.duration >= 0 else None,
+                blocks=blocks,
+                threads_per_block=threads,
+                registers=registers,
                 process=moment[0][0] if moment and isinstance(moment[0][0], int) else None,
                 ranges=ranges[number],
                 operators=operators[number],
                 start_ns=round((kernel.start - first) * 1e3) if kernel.start >= first else None,
                 stream=stream,
-                graph=graph or None,
-                replay=kernel.correlation if graph or (call and "Graph" in call.name) else None,
+                graph=graph,
+                replay=kernel.correlation if is_node else None,
             )
+
+
+def _described(kernel: tuple[Any, ...], call: tuple[str, bytes, bytes]) -> tuple[Any, ...]:
+    """What launches with the same facts have in common."""
+    name, device, stream, graph, registers, grid, block = kernel
+    if not block:
+        grid, block = call[1:]
+    if call[0].startswith(("hipExtModule", "hipHccModule")):
+        grid = b""  # these calls count threads, not blocks
+    sizes = (_volume(grid), _volume(block), whole(registers))
+    stream = stream if isinstance(stream, int) else None
+    return _AMD_SUFFIX.sub("", name), device, *sizes, stream, whole(graph), whole(graph) or "Graph" in call[0]
 
 
 def _volume(text: bytes) -> int | None:

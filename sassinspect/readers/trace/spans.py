@@ -38,6 +38,8 @@ class Spans:
 
     def around(self, moments: Sequence[Moment]) -> list[tuple[int, ...]]:
         """For each moment, the spans of its thread that hold it, outermost first."""
+        if not self.threads:
+            return [()] * len(moments)
         by_thread: defaultdict[Thread, list[tuple[int, float]]] = defaultdict(list)
         for number, moment in enumerate(moments):
             if moment and moment[0] in self.threads:
