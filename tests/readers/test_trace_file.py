@@ -13,7 +13,8 @@ from sassinspect.live.trace.pack import _Tracks
 from sassinspect.live.trace.trim import with_only
 from sassinspect.readers.elf.cubin import Cubin
 from tests.commands import document, run
-from tests.paths import CORPORA
+from tests.paths import CORPORA, ROOT
+from tests.test_examples import blocks, check_output
 from tests.traces import FIXTURE, read, repacked
 
 MANIFEST = "sassinspect-trace.json"
@@ -64,6 +65,12 @@ def test_version_1_opens():
 def test_every_command_reads_it(arguments):
     result = run(*arguments, FIXTURE)
     assert (result.exit_code, bool(result.stdout)) == (0, True), result.stderr
+
+
+def test_the_example_in_the_manual(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, shown = blocks("trace.md", "console")[0].split("\n", 1)
+    check_output(run(*command.split()[2:]).stdout, shown)
 
 
 def test_extract(tmp_path):
