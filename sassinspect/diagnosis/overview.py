@@ -148,8 +148,9 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     summing = [
         case.kernel
         for case in cases
-        if case.kernel.launches and _SPLIT_SUM.search(case.kernel.name) and not family_named(case.kernel.name)
-        if case.kernel.verdict in (Verdict.NONE, Verdict.UNKNOWN) and not case.products
+        if case.kernel.launches and _SPLIT_SUM.search(case.kernel.name) and not case.products
+        if case.kernel.verdict is Verdict.NONE
+        or (case.kernel.verdict is Verdict.UNKNOWN and not family_named(case.kernel.name))
     ]
     if not summing:
         return {}

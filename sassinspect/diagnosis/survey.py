@@ -98,6 +98,7 @@ def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
     wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
     groups: dict[tuple[Verdict, Hashable], dict[Launch, Evidence]] = {}
     proven = _proven_by_rate(program)
+    traced = cache(lambda code, device: evidence_of(Launch(0, "", device=device, code=code)))
     for launch in program.launches:
         chosen = not selection.launches or launch.id in selection.launches
         if (
@@ -106,7 +107,7 @@ def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
             and wants_name(launch.name)
             and wants_arch(_arch(launch))
         ):
-            evidence = evidence_of(launch)
+            evidence = traced(launch.code, launch.device) if launch.is_traced else evidence_of(launch)
             if launch in proven:
                 evidence = evidence._replace(basis=BY_RATE, issued=Bounds(1), working=Bounds(1))
             key = (launch.name, launch.kind, launch.device, _identity(launch.code))

@@ -14,7 +14,7 @@ from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
 from sassinspect.names import demangle
-from sassinspect.phrases import counted
+from sassinspect.phrases import counted, listed
 from sassinspect.profilers import profiler
 from sassinspect.readers.io.source import Request
 
@@ -67,7 +67,7 @@ def with_code(
         return replace(launch, code=code)
 
     launches = tuple(map(joined, program.launches))
-    files = ", ".join(other.file for other in code_programs)
+    files = listed((other.file for other in code_programs), _NAMES_SHOWN)
     for reason, names in failures.items():
         shown = ", ".join(list(names)[:_NAMES_SHOWN])
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""

@@ -87,6 +87,7 @@ class Launch:
     rounded: Mapping[str, Rounded] = field(default_factory=dict)  # collected, but not in `metrics`
     operators: tuple[Operator, ...] = ()  # outermost first, where the input has them apart from `ranges`
     step: Step | None = None  # the layer of an engine that it ran for
+    is_traced: bool = False  # it is from a tracer, which times launches and counts nothing
     start_ns: float | None = None  # on the GPU, since the start of the input's first launch
     stream: int | None = None
     graph: int | None = None  # the CUDA graph that it is a node of
@@ -96,15 +97,6 @@ class Launch:
     def call_scope(self) -> tuple[int | None, int | None]:
         """That within which an operator's call has a number of its own."""
         return self.process, self.replay
-
-    @property
-    def is_traced(self) -> bool:
-        """Whether it is from a tracer, which times launches and counts nothing."""
-        return (
-            not self.metrics
-            and (self.duration_ns is not None or self.start_ns is not None)
-            and self.detail is Detail
-        )
 
     @property
     def whole_codes(self) -> tuple[Code, ...]:

@@ -216,7 +216,9 @@ def test_a_wait_for_a_lock_is_no_short_k():
         "@P1 BRA {spin}",
         *COPY[1:],
     ]
-    finding = said(explained(launch_of(lines)))["outside-matrix-loop"]
+    finding = said(explained(launch_of(lines, runs=[100_000] * 2 + [5000] * 3 + [1000] * 2)))[
+        "outside-matrix-loop"
+    ]
     assert ("0x20 spins on a lock" in finding.message, "short K" in finding.advice) == (True, False)
 
 

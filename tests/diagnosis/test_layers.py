@@ -23,7 +23,13 @@ SQUARE = ((4096, 4096), (4096, 4096))  # 137 GFLOP; the FMA units of an H100 do 
 def traced(name, microseconds, sizes=SQUARE, operator="aten::mm", kind="fp16", call=1, **fields):
     operators = (Operator(operator, call, sizes, (kind,) * len(sizes), scalars=fields.pop("scalars", None)),)
     return Launch(
-        fields.pop("id", 0), name, device=H100, duration_ns=1e3 * microseconds, operators=operators, **fields
+        fields.pop("id", 0),
+        name,
+        device=H100,
+        duration_ns=1e3 * microseconds,
+        operators=operators,
+        is_traced=True,
+        **fields,
     )
 
 

@@ -6,13 +6,13 @@ from sassinspect.render.text.overview import overview_lines
 from sassinspect.render.text.terminal import Terminal
 from tests.commands import document
 from tests.paths import CORPORA, SHARED, needs_shared
-from tests.profiles import HMMA, PIPE, explained, launch_of
+from tests.profiles import PIPE, explained, launch_of
 
 LOADS = ["top: LDG.E R4, [R2.64]", "LDG.E R5, [R6.64]"]
 END = ["IADD3 R2, R2, 0x4, RZ", "IADD3 R6, R6, 0x4, RZ", "@P0 BRA {top}", "STG.E [R10.64], R8", "EXIT"]
 SGEMM = ["S2R R2, SR_TID.X", "S2R R6, SR_TID.Y", *LOADS, "FFMA R8, R4, R5, R8", *END]
 SUM = [*LOADS, "FADD R8, R4, R8", *END]
-TENSOR = [f"top: {HMMA}", "@P0 BRA {top}", "EXIT"]
+TENSOR = ["top: HGMMA.64x128x16.F32 R24, gdesc[UR4], R24, gsb0", "@P0 BRA {top}", "EXIT"]
 
 
 def in_turn(*launches):

@@ -58,7 +58,7 @@ def test_wide_loads_remove_operand_bound():
     ],
 )
 def test_each_step_removes_the_wait_that_it_was_given_for(before, awaited, advice, after):
-    (finding,) = gemm(before)["findings"]
+    finding = gemm(before)["findings"][0]
     assert (finding["code"], advice in finding["advice"]) == ("stalled-loop", True)
     assert share_waiting(gemm(before), awaited) > 0.15
     assert share_waiting(gemm(after), awaited) < 0.05

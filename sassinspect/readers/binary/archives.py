@@ -55,7 +55,7 @@ def zip_members(
 
     failures = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
     try:
-        archive = zipfile.ZipFile(_ViewFile(data))
+        archive = zipfile.ZipFile(ViewFile(data))
     except (*failures, OverflowError):
         raise DamageError("the zip file's directory is missing (cut off or damaged)") from None
     members = archive.infolist()
@@ -92,7 +92,7 @@ def _pieces(piece: bytes, stream: IO[bytes], archive: memoryview) -> Iterator[by
         piece = stream.read(_PIECE_BYTES)
 
 
-class _ViewFile(io.RawIOBase):
+class ViewFile(io.RawIOBase):
     """A view as a file. BytesIO would copy it."""
 
     def __init__(self, data: memoryview) -> None:

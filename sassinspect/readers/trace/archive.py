@@ -16,7 +16,7 @@ from sassinspect.model.code import Body, Code, Function, Gap
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.program import Framework, Program
 from sassinspect.phrases import counted
-from sassinspect.readers.binary.archives import _ViewFile
+from sassinspect.readers.binary.archives import ViewFile
 from sassinspect.readers.binary.payload import excess_of
 from sassinspect.readers.elf.cubin import Cubin
 from sassinspect.readers.io.checked import DamageError
@@ -61,7 +61,7 @@ def read(source: Source, request: Request) -> Program:
 class Archive:
     def __init__(self, data: memoryview) -> None:
         try:
-            self._zip = zipfile.ZipFile(_ViewFile(data))
+            self._zip = zipfile.ZipFile(ViewFile(data))
         except _FAILURES:
             raise DamageError("the trace's zip directory is missing (cut off or damaged)") from None
         if sum(member.compress_size for member in self._zip.infolist()) > len(data):
@@ -149,6 +149,7 @@ def _launches(events: Events[stored.Event], manifest: stored.Manifest, codes: _C
                     number,
                     code=code_of(facts.kernel),
                     metrics=NOTHING,
+                    is_traced=True,
                     rounded=NOTHING,
                     duration_ns=None if event.dur is None else round(event.dur * 1e3),
                     start_ns=round(((event.ts or 0) - (first or 0)) * 1e3) if is_timed else None,

@@ -145,6 +145,7 @@ def _read(database: _Database, source: Source, request: Request) -> Program:
             number,
             device=devices.of(_process(owner), device),
             metrics=NOTHING,
+            is_traced=True,
             rounded=NOTHING,
             duration_ns=end - start if start is not None and end is not None and end >= start else None,
             process=_process(owner),

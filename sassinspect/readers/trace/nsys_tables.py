@@ -198,6 +198,7 @@ def _launches(table: _Table, leftovers: Leftovers, source: Source, request: Requ
         }
         first, name = len(launches), share(name)
         launches += (
-            Launch(first + each, name, metrics=NOTHING, rounded=NOTHING, **facts) for each in range(copies)
+            Launch(first + each, name, metrics=NOTHING, is_traced=True, rounded=NOTHING, **facts)
+            for each in range(copies)
         )
     return tuple(launches)

@@ -227,6 +227,7 @@ class _Trace:
                 name,
                 device=devices.get(device, unnamed),
                 metrics=NOTHING,
+                is_traced=True,
                 rounded=NOTHING,
                 duration_ns=round(kernel.duration * 1e3) if kernel.duration >= 0 else None,
                 blocks=blocks,
