@@ -52,6 +52,7 @@ def command(
     """Show what changed in each kernel between two builds or profiles.
 
     Kernels are matched by name and architecture. Those that lost the use of tensor cores come first.
+    Where kernels came or went, profiles of a model are also compared layer by layer.
 
     \b
     Example:

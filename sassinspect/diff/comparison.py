@@ -14,6 +14,7 @@ from sassinspect.model.kernel import Kernel, Verdict
 
 if TYPE_CHECKING:
     from sassinspect.diff.instructions import FunctionDiff
+    from sassinspect.diff.layers import LayerChange
 
 DEFAULT_TOLERANCE = 0.05
 _PAIRS_AT_ONCE = 40
@@ -74,6 +75,7 @@ class Comparison:
     new: Survey
     differences: Sequence[Difference]  # the worst first
     same: Sequence[Difference]
+    layers: Sequence[LayerChange] = ()  # where kernels came or went
 
 
 def compare(
@@ -92,7 +94,12 @@ def compare(
     ]
     # The lines themselves are shown only on request.
     read = {each: replace(decoded, functions=None) for each, decoded in _decoded(listed)} if listed else {}
-    return _sorted(old, new, [read.get(each, each) for each in everything])
+    comparison = _sorted(old, new, [read.get(each, each) for each in everything])
+    if not (old.is_profile and any(None in (each.old, each.new) for each in comparison.differences)):
+        return comparison
+    from sassinspect.diff.layers import layer_changes
+
+    return replace(comparison, layers=layer_changes(old, new, tolerance))
 
 
 def with_instructions(
@@ -104,7 +111,9 @@ def with_instructions(
     wanted = [each for each in unsettled if each.can_be_decoded]
     decoded = dict(_decoded(wanted[:top], progress))
     results = [decoded.get(each, each) for each in everything]
-    return _sorted(comparison.old, comparison.new, results), len(wanted) - len(decoded)
+    return replace(_sorted(comparison.old, comparison.new, results), layers=comparison.layers), len(
+        wanted
+    ) - len(decoded)
 
 
 def _decoded(

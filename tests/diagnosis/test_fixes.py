@@ -210,16 +210,17 @@ def test_a_wait_for_a_lock_is_no_short_k():
         ("ISETP.NE.AND P1, PT, R20, R21, PT", {"long_scoreboard": 900}),
     ]
     lines = [
+        "NOP",
         (f"top: {HMMA}", {"math_pipe_throttle": 100}),
         "@P0 BRA {top}",
         *spin,
         "@P1 BRA {spin}",
         *COPY[1:],
     ]
-    finding = said(explained(launch_of(lines, runs=[100_000] * 2 + [5000] * 3 + [1000] * 2)))[
+    finding = said(explained(launch_of(lines, runs=[1000] + [100_000] * 2 + [5000] * 3 + [1000] * 2)))[
         "outside-matrix-loop"
     ]
-    assert ("0x20 spins on a lock" in finding.message, "short K" in finding.advice) == (True, False)
+    assert ("0x30 spins on a lock" in finding.message, "short K" in finding.advice) == (True, False)
 
 
 @pytest.mark.parametrize(("conflicts", "is_advised"), [(0, False), (400, True)])

@@ -9,8 +9,10 @@ import pytest
 from sassinspect.analysis.shapes.operators import operator_in
 from sassinspect.analysis.shapes.problems import call_of, problem_of
 from sassinspect.diagnosis.layers import layers_of
+from sassinspect.diff.comparison import compare
 from sassinspect.loading import load
 from sassinspect.model.launch import Device, Launch, Operator
+from sassinspect.render.text.diff_words import layer_rows, remarks
 from tests.commands import codes, document, on_terminal, run
 from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import HMMA, code_of, explained, said, surveyed
@@ -182,3 +184,15 @@ def test_no_trace_contradicts_the_hardware(model):
         assert (first["code"], first["launches"]) == ("pad-dimensions", [48, 60, 61])
         assert sum(len(kernel["launches"]) for kernel in found["kernels"]) == 181
     assert codes(found) == {"counter-not-collected"}
+
+
+def test_a_padded_layer_is_paired_though_its_kernel_changed():
+    norm = traced("norm", 100, ((4096, 768),), "aten::native_layer_norm", id=1)
+    old = surveyed(traced("gemm_align1", 3300, ((4096, 768), (768, 50257))), norm)
+    new = surveyed(
+        traced("nvjet_tst", 450, ((4096, 768), (768, 50304))), norm, replace(norm, id=2, duration_ns=1e3)
+    )
+    comparison = compare(old, new)
+    assert list(layer_rows(comparison, 10)) == [("mm 4096×50257×768 → 4096×50304×768", "3.3 ms → 450 us")]
+    assert any(remark.startswith("Launches: 2 → 3") for remark in remarks(comparison))
+    assert not compare(old, old).layers

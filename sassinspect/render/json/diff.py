@@ -1,6 +1,7 @@
 """The `diff` document."""
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from sassinspect.diff.comparison import Comparison, Difference, Status
 from sassinspect.diff.instructions import FunctionDiff
@@ -9,6 +10,9 @@ from sassinspect.model.kernel import Kernel
 from sassinspect.names import display_names
 from sassinspect.render.json.documents import Json
 from sassinspect.render.text.diff_words import headline, remarks
+
+if TYPE_CHECKING:
+    from sassinspect.diagnosis.layers import Row
 
 
 def diff_json(comparison: Comparison) -> Json:
@@ -19,8 +23,17 @@ def diff_json(comparison: Comparison) -> Json:
         "summary": " ".join((headline(comparison), *remarks(comparison))),
         "differs": bool(comparison.differences),
         "counts": {status.value: statuses[status] for status in Status},
+        "layers": [
+            {"old": old and _layer(old), "new": new and _layer(new)} for old, new in comparison.layers
+        ],
         "kernels": (_difference(each, names[each.kernel.name]) for each in comparison.differences),
     }
+
+
+def _layer(row: "Row") -> Json:
+    from sassinspect.render.json.layers import layer_json
+
+    return {name: value for name, value in layer_json(row).items() if name not in ("fix", "findings")}
 
 
 def _difference(difference: Difference, display_name: str) -> Json:

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from sassinspect.diff.comparison import Comparison, Status
-from sassinspect.render.text.diff_words import code_lines, headline, names_of, remarks, rest_sentence, rows
+from sassinspect.render.text.diff_words import (
+    code_lines,
+    headline,
+    layer_rows,
+    names_of,
+    remarks,
+    rest_sentence,
+    rows,
+)
 from sassinspect.render.text.terminal import Line, Terminal
 
 _STYLES = {Status.LOST: "bold red", Status.GAINED: "bold green", Status.CHANGED: "yellow"}
@@ -16,6 +24,11 @@ def diff_lines(comparison: Comparison, top: int, terminal: Terminal) -> Iterator
     yield from terminal.prose(headline(comparison), style="bold")
     for remark in remarks(comparison):
         yield from terminal.prose(remark)
+    if comparison.layers:
+        yield []
+        yield [("By layer:", "bold")]
+    for title, text in layer_rows(comparison, top):
+        yield from terminal.prose(f"{title}: {text}", _INDENT)
     shown = comparison.differences[:top]
     names = names_of(comparison, shown, terminal.width and max(terminal.width - _BESIDE_THE_NAME, 24))
     was_bare = False

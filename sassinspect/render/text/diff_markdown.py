@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sassinspect.diff.comparison import Comparison, Difference, Status
-from sassinspect.render.text.diff_words import code_lines, headline, names_of, remarks, rest_sentence, rows
+from sassinspect.render.text.diff_words import (
+    code_lines,
+    headline,
+    layer_rows,
+    names_of,
+    remarks,
+    rest_sentence,
+    rows,
+)
 from sassinspect.render.text.terminal import printable
 
 #: GitHub refuses a comment of over 65,536 characters.
@@ -20,6 +28,10 @@ def diff_markdown(comparison: Comparison, top: int, warnings: Sequence[str]) -> 
     names = names_of(comparison, shown, _LONGEST_NAME)
     text = f"**{headline(comparison)}**\n" + "".join(f"\n{remark}\n" for remark in remarks(comparison))
     text += "".join(f"\nWarning: {_span(warning)}\n" for warning in warnings[:_MOST_WARNINGS])
+    if comparison.layers:
+        text += "\n" + "".join(
+            f"- {_span(title)}: {change}\n" for title, change in layer_rows(comparison, top)
+        )
     if shown:
         text += "\n| | Kernel | Architecture | Changes |\n|---|---|---|---|\n"
     written = 0

@@ -24,6 +24,7 @@ _TITLES = {
 _PER_LAUNCH = ("executed", "instructions_executed", "duration_ns")
 _MOST_COUNTS = 6
 _MOST_LOOPS = 8
+_MOST_LAYERS = 10
 _CONTEXT = 2
 
 
@@ -57,6 +58,11 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         old_ns, new_ns = _total_ns(comparison.old), _total_ns(comparison.new)
         if old_ns and new_ns:
             yield f"Time of all launches: {duration(old_ns)} → {duration(new_ns)}{_growth(old_ns, new_ns)}."
+        before, after = (
+            sum(len(each.launches) for each in side.kernels) for side in (comparison.old, comparison.new)
+        )
+        if before and after and before != after:
+            yield f"Launches: {before:,} → {after:,}. Check that both profiles cover the same steps."
     if blurred := sum(
         each.verdict is not each.kernel.verdict for each in (*comparison.differences, *comparison.same)
     ):
@@ -70,6 +76,22 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     if len(unverified) > listings:
         without = counted(len(unverified) - listings, "unchanged kernel")
         yield f"The code of {without} was not compared: one input or both lack it."
+
+
+def layer_rows(comparison: Comparison, top: int) -> Iterator[tuple[str, str]]:
+    """A title and a text for each of the layers whose time changed most."""
+    from sassinspect.render.text.layers import shape_text
+
+    for old, new in comparison.layers[: min(top, _MOST_LAYERS)]:
+        sides = [row for row in (old, new) if row]
+        names, shapes = (
+            " → ".join(dict.fromkeys(texts))
+            for texts in ((row.name.removeprefix("aten::") for row in sides), map(shape_text, sides))
+        )
+        text = " → ".join(duration(row.duration_ns or 0) if row else "absent" for row in (old, new))
+        if old and new and len(old.launches) != len(new.launches):
+            text += f", {len(old.launches):,} → {len(new.launches):,} launches"
+        yield f"{names} {shapes}".rstrip(), text
 
 
 def names_of(

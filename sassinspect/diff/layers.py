@@ -1,0 +1,84 @@
+"""Pairs the layers of two profiles of a model, whose kernels may all have changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sassinspect.diagnosis.explain import explain
+from sassinspect.diagnosis.layers import Row, layers_of
+from sassinspect.diagnosis.survey import Survey
+
+_PADDED = 0.05  # sizes that differ by less are those of one layer
+_NOTABLE = 0.005  # of the longer profile's time
+
+
+class LayerChange(NamedTuple):
+    old: Row | None
+    new: Row | None
+
+    @property
+    def growth_ns(self) -> float:
+        return _duration(self.new) - _duration(self.old)
+
+
+def layer_changes(old: Survey, new: Survey, tolerance: float) -> list[LayerChange]:
+    """The layers whose time changed, the largest change first. Empty unless both profiles name layers."""
+    if not (_has_layers(old) and _has_layers(new)):
+        return []
+    before, after = (layers_of(explain(survey, top=0)) for survey in (old, new))
+    least = _NOTABLE * max(sum(map(_duration, rows)) for rows in (before, after))
+    changed = (
+        each
+        for each in _pairs(before, after)
+        if abs(each.growth_ns) > max(least, tolerance * _duration(each.old))
+    )
+    return sorted(changed, key=lambda each: -abs(each.growth_ns))
+
+
+def _has_layers(survey: Survey) -> bool:
+    launches = (launch for kernel in survey.kernels for launch in kernel.launches)
+    return any(
+        launch.duration_ns and (launch.ranges or launch.operators or launch.step) for launch in launches
+    )
+
+
+def _pairs(before: Sequence[Row], after: Sequence[Row]) -> Iterator[LayerChange]:
+    """Equal sizes are paired first, then those that padding may have changed."""
+    unpaired: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    for row in after:
+        unpaired[_kind(row)].append(row)
+    left = list(before)
+    for most in (0, _PADDED):
+        rows, left = left, []
+        for row in rows:
+            others = unpaired[_kind(row)]
+            gaps = [
+                (_gap(row, other), other.number_type != row.number_type, at)
+                for at, other in enumerate(others)
+            ]
+            if gaps and min(gaps)[0] <= most:
+                yield LayerChange(row, others.pop(min(gaps)[2]))
+            else:
+                left.append(row)
+    yield from (LayerChange(row, None) for row in left)
+    yield from (LayerChange(None, row) for rows in unpaired.values() for row in rows)
+
+
+def _kind(row: Row) -> tuple[str, int]:
+    """Attention is one layer, whichever backend runs it."""
+    is_attention = row.problem and row.problem.family == "attention"
+    return f"attention {'backward' in row.name}" if is_attention else row.name, len(_sizes(row))
+
+
+def _sizes(row: Row) -> list[int]:
+    if row.problem and row.problem.shape:
+        return list(row.problem.shape)
+    return [size or 0 for sizes in row.inputs or () for size in sizes]
+
+
+def _gap(old: Row, new: Row) -> float:
+    return max((abs(a - b) / max(a, b, 1) for a, b in zip(_sizes(old), _sizes(new), strict=True)), default=0)
+
+
+def _duration(row: Row | None) -> float:
+    return (row.duration_ns or 0) if row else 0
