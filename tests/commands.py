@@ -14,8 +14,13 @@ from tests.paths import ROOT
 COMMAND = [sys.executable, "-m", "sassinspect"]
 
 
+def runner():
+    """One that keeps stderr apart, as click does by itself from 8.2."""
+    return CliRunner(mix_stderr=False) if hasattr(CliRunner(), "mix_stderr") else CliRunner()
+
+
 def run(*arguments, **options):
-    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
+    return runner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 @cache

@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from sassinspect.analysis.flops.useful import Need, parse_need
 from sassinspect.cli import cli
-from tests.commands import on_terminal
+from tests.commands import on_terminal, runner
 from tests.paths import CORPORA, SHARED, needs_shared
 
 ZOO = CORPORA / "reports/zoo_full.ncu-rep"
@@ -15,7 +14,7 @@ LINKED = CORPORA / "reports/linked_callee.ncu-rep"
 
 
 def run(*arguments, status=0):
-    result = CliRunner().invoke(cli, ["flops", *map(str, arguments)])
+    result = runner().invoke(cli, ["flops", *map(str, arguments)])
     assert result.exit_code == status, result.output
     return result.output
 

@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from sassinspect.diagnosis.explain import explain
@@ -204,7 +205,14 @@ def test_scaled_blocks_are_widened_too():
     )
 
 
+def recounted(launch, **counts):
+    detail = launch.detail()
+    changed = {function: replace(own, **counts) for function, own in detail.instructions.items()}
+    return replace(launch, detail=lambda: replace(detail, instructions=changed))
+
+
 def test_a_wait_for_a_lock_is_no_short_k():
+    runs = np.array([1000] + [100_000] * 2 + [5000] * 3 + [1000] * 2)
     spin = [
         "spin: LDG.E.STRONG.GPU R20, [R22.64]",
         ("ISETP.NE.AND P1, PT, R20, R21, PT", {"long_scoreboard": 900}),
@@ -217,9 +225,7 @@ def test_a_wait_for_a_lock_is_no_short_k():
         "@P1 BRA {spin}",
         *COPY[1:],
     ]
-    finding = said(explained(launch_of(lines, runs=[1000] + [100_000] * 2 + [5000] * 3 + [1000] * 2)))[
-        "outside-matrix-loop"
-    ]
+    finding = said(explained(recounted(launch_of(lines), threads=None, executed=runs)))["outside-matrix-loop"]
     assert ("0x30 spins on a lock" in finding.message, "short K" in finding.advice) == (True, False)
 
 
@@ -228,13 +234,10 @@ def test_bank_conflicts_are_read(conflicts, is_advised):
     launch = launch_of(
         [("top: LDSM.16.M88.4 R8, [R0]", {"mio_throttle": 500}), HMMA, "@P0 BRA {top}", "EXIT"]
     )
-    detail = launch.detail()
-    ((function, counts),) = detail.instructions.items()
-    first = counts.executed * [1, 0, 0, 0] // 100_000
-    counts = replace(counts, shared_passes=800 * first, conflicts=conflicts * first)
-    finding = said(
-        explained(replace(launch, detail=lambda: replace(detail, instructions={function: counts})))
-    )["stalled-loop"]
+    first = np.array([1, 0, 0, 0])
+    finding = said(explained(recounted(launch, shared_passes=800 * first, conflicts=conflicts * first)))[
+        "stalled-loop"
+    ]
     assert ("cause 50%" in finding.message, "banks" in finding.advice) == (is_advised, is_advised)
 
 

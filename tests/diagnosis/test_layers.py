@@ -11,6 +11,7 @@ from sassinspect.analysis.shapes.problems import call_of, problem_of
 from sassinspect.diagnosis.layers import layers_of
 from sassinspect.diff.comparison import compare
 from sassinspect.loading import load
+from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device, Launch, Operator
 from sassinspect.render.text.diff_words import layer_rows, remarks
 from tests.commands import codes, document, on_terminal, run
@@ -18,7 +19,7 @@ from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import HMMA, code_of, explained, said, surveyed
 
 MODEL = CORPORA / "traces/model.trace.json.gz"
-H100 = Device("NVIDIA H100", "sm_90", 132)
+H100 = Device("NVIDIA H100", Arch("sm_90"), 132)
 SQUARE = ((4096, 4096), (4096, 4096))  # 137 GFLOP; the FMA units of an H100 do 135 TFLOP/s of fp16 at most
 
 

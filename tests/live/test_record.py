@@ -5,13 +5,13 @@ import shlex
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 from sassinspect.cli import cli
 from sassinspect.live import ncu as finding
 from sassinspect.live import record as recording
 from sassinspect.loading import load
 from sassinspect.model.launch import Device
+from tests.commands import runner
 from tests.paths import CORPORA
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
@@ -43,7 +43,7 @@ def stand_in(folder, log="", status=0, report=REPORT):
 
 
 def run(*arguments, status=0):
-    result = CliRunner().invoke(cli, ["record", *arguments])
+    result = runner().invoke(cli, ["record", *arguments])
     assert result.exit_code == status, result.output
     return result
 
@@ -60,7 +60,7 @@ def metrics_of(command):
 def test_it_records_and_then_explains(tmp_path):
     result = run("-o", "step", "--", PROGRAM)
     assert (tmp_path / "step.ncu-rep").read_bytes() == REPORT.read_bytes()
-    assert result.stdout == CliRunner().invoke(cli, ["explain", "step.ncu-rep"]).stdout
+    assert result.stdout == runner().invoke(cli, ["explain", "step.ncu-rep"]).stdout
 
 
 def test_other_options_go_to_ncu_and_the_program_keeps_its_own():

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pynvml
 import pytest
-from click.testing import CliRunner
 
 from sassinspect.cli import cli
 from sassinspect.live import watch
 from sassinspect.render.text.activity import screen_lines
 from sassinspect.render.text.terminal import Terminal
+from tests.commands import runner
 from tests.paths import CORPORA
 
 RECORDED = list(csv.DictReader((CORPORA / "counters/gpm_hopper.csv").read_text().splitlines()))
@@ -78,7 +78,7 @@ def driver(monkeypatch):
 
 
 def run(*arguments, status=0):
-    result = CliRunner().invoke(cli, ["watch", *arguments])
+    result = runner().invoke(cli, ["watch", *arguments])
     assert result.exit_code == status, result.output
     return result
 

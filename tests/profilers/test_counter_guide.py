@@ -3,14 +3,13 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from sassinspect.analysis.counter_guide import guide_for_arch
 from sassinspect.cli import cli
 from sassinspect.errors import NoMatchError
 from sassinspect.model.launch import Device
 from sassinspect.profilers import profiler
-from tests.commands import on_terminal
+from tests.commands import on_terminal, runner
 from tests.paths import CORPORA
 
 TENSOR = "sm__inst_executed_pipe_tensor"
@@ -82,7 +81,7 @@ def test_a_misspelt_name_gets_a_suggestion():
 
 
 def run(*arguments):
-    return CliRunner().invoke(cli, ["counters", *map(str, arguments)])
+    return runner().invoke(cli, ["counters", *map(str, arguments)])
 
 
 def test_a_profile_with_the_wrong_counter():

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from sassinspect.analysis.cfg.graph import graphs_of
 from sassinspect.cli import cli
@@ -15,6 +14,7 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.listing import plain
 from sassinspect.render.extraction import Part, listings, write
 from tests.binaries import LZ4, ZSTD, cubin, entry, fatbin, read, wheel
+from tests.commands import runner
 from tests.paths import CORPORA
 
 PART = Part("model.so", None, "sm_80", ["a", "b"], "cubin", b"content")
@@ -48,7 +48,7 @@ def summary(code):
 
 
 def extract(file, folder, *options, status=0):
-    result = CliRunner().invoke(cli, ["extract", str(file), "-o", str(folder), *options])
+    result = runner().invoke(cli, ["extract", str(file), "-o", str(folder), *options])
     assert result.exit_code == status, result.output
     return result
 

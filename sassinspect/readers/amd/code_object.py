@@ -150,14 +150,14 @@ def _resources(kernel: Mapping[str, object]) -> Resources:
 
 def _metadata(notes: memoryview) -> dict[str, Any]:
     """It only adds to what the symbols say, so a damaged note is passed over. A linker may leave several."""
-    import msgpack
+    from msgspec import DecodeError, msgpack
 
     merged: dict[str, Any] = {}
     try:
         for content in _metadata_notes(notes):
-            for key, value in msgpack.unpackb(content).items():
+            for key, value in msgpack.decode(content).items():
                 merged[key] = merged[key] + value if key == "amdhsa.kernels" and key in merged else value
-    except (DamageError, ValueError, TypeError, AttributeError, msgpack.UnpackException):
+    except (DamageError, ValueError, TypeError, AttributeError, DecodeError, RecursionError):
         pass
     return merged
 
