@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 import diff
+import engine
 import graphs
 import library
 import listing
@@ -37,6 +38,7 @@ def main() -> None:
         listing.main(arguments.listing)
     if arguments.scale:
         scale.main()
+        engine.main()
 
 
 if __name__ == "__main__":

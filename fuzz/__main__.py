@@ -16,7 +16,7 @@ from random import Random
 
 import atheris
 
-_TEXTS = ("listing", "log", "dot", "amd-text")
+_TEXTS = ("layers", "listing", "log", "dot", "amd-text")
 _MOST_CPU_SECONDS = 10
 _MOST_BYTES = 4 << 30
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from unittest import mock
 
+from fuzz import tensorrt
 from sassinspect.analysis.cfg.graph import Graph, graphs_of
 from sassinspect.analysis.flops.totals import flops_of
 from sassinspect.cli import cli
@@ -65,7 +66,10 @@ def read(data: bytes) -> Survey | None:
 
 
 def program(data: bytes) -> None:
-    if (survey := read(data)) and survey.kernels:
+    survey = read(data)
+    if survey and (network := survey.programs[0].network):
+        tensorrt.check_network(network, Source(NAME, memoryview(data)))
+    if survey and (survey.kernels or survey.unseen):
         with mock.patch("sassinspect.loading.load", lambda *_: survey):
             _run(_COMMANDS[len(data) % len(_COMMANDS)], data)
 

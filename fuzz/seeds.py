@@ -8,6 +8,7 @@ from pathlib import Path
 
 import zstandard
 
+from fuzz import tensorrt
 from tests import binaries
 
 CORPORA = Path(__file__).parent.parent / "corpora"
@@ -57,6 +58,7 @@ def _engines() -> Iterator[bytes]:
     yield (engine := binaries.engine(_MYELIN_GRAPH % symbol, cubin))
     yield binaries.engine(_MYELIN_GRAPH % symbol, fatbin)
     yield struct.pack("<I", 2) + b"{}" + engine
+    yield from tensorrt.plans()
 
 
 def _listings() -> Iterator[bytes]:
@@ -131,6 +133,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "cubin": _cubins,
     "binary": _binaries,
     "engine": _engines,
+    "layers": tensorrt.layer_lists,
     "listing": _listings,
     "log": _logs,
     "dot": _graphs,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sassinspect.diagnosis.survey import Survey, survey
+from sassinspect.diagnosis.unseen import is_layer_list
 from sassinspect.match.selection import Selection
 from sassinspect.model.program import Program
 from sassinspect.readers.detect import read_path, read_source
@@ -28,16 +29,23 @@ def load(
         from sassinspect.readers.amd.tables import with_tables_joined
 
         programs = with_passes_joined(with_tables_joined(programs), request.warnings)
-    binaries: list[Program] = []
+    others: list[Program] = []
     if code:
         from sassinspect.diagnosis.stale import conflict_in
         from sassinspect.match.join import may_be_launched, with_code
 
-        binaries = _read(code, replace(request, wants_kernel=may_be_launched(programs)))
-        if not any(program.launches for program in programs):
+        others = _read(code, replace(request, wants_kernel=may_be_launched(programs)))
+        binaries = [program for program in others if not is_layer_list(program)]
+        is_for_layers = any(map(is_layer_list, programs)) and all(each.network for each in binaries)
+        if binaries and not is_for_layers and not any(program.launches for program in programs):
             request.warnings.append("--code is for a profile that lacks its code, and no input is a profile")
-        programs = [with_code(program, binaries, request, conflict_in) for program in programs]
-    files += (program.file for program in binaries)
+        if binaries:
+            programs = [with_code(program, binaries, request, conflict_in) for program in programs]
+    files += (program.file for program in others)
+    if len(files) > 1 and any(program.network for program in (*programs, *others)):
+        from sassinspect.match.network import with_networks
+
+        programs = with_networks(programs, others, request.warnings)
     return replace(survey(programs, selection, request.warnings), files=tuple(files))
 
 

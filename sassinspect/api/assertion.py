@@ -54,5 +54,5 @@ def assert_kernels(
 
 def _survey(source: Loadable | Program | Kernel, kernel: str | None, arch: str | int | None) -> Survey:
     if isinstance(source, Kernel):  # what else its file lacks has no bearing on it
-        return replace(source._program._survey, kernels=(source._entry,), warnings=[])
+        return replace(source._program._survey, kernels=(source._entry,), warnings=[], unseen=())
     return (source if isinstance(source, Program) else load(source, kernel=kernel, arch=arch))._survey

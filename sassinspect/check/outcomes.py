@@ -21,7 +21,7 @@ from sassinspect.match.selection import Selection
 from sassinspect.model.code import Function, Gap
 from sassinspect.model.finding import Finding, Location
 from sassinspect.model.kernel import Kernel
-from sassinspect.phrases import listed
+from sassinspect.phrases import counted, listed
 
 if TYPE_CHECKING:
     from sassinspect.analysis.cfg.graph import Graph
@@ -102,7 +102,22 @@ def check(
             else question.answer(kernel, graphs)
             for question in waiting[kernel]
         )
-    return Checked(survey, outcomes, () if allow_partial else survey.unread, tuple(warnings))
+    unseen = list(_unseen(survey, rule_sets))
+    unread = () if allow_partial else (*survey.unread, *unseen)
+    return Checked(survey, outcomes, unread, (*warnings, *unseen))
+
+
+def _unseen(survey: Survey, rule_sets: Sequence[Rules]) -> Iterator[str]:
+    """A warning for each engine with layers that a rule applies to, and whose code is not there to check."""
+    for whole in survey.unseen:
+        if any(whole.within(Selection(rules.kernel)) for rules in rule_sets):
+            if steps := whole.steps:
+                names = listed((step.name for step in steps), 2)
+                yield f"{whole.file}: it has no code for {counted(len(steps), 'layer')}: {names}"
+            if whole.unknown:
+                names = listed((name for name, _ in whole.unknown), 3)
+                count = counted(whole.unknown_count, "operation")
+                yield f"{whole.file}: sassinspect does not know {count}: {names}"
 
 
 def findings_for(

@@ -25,7 +25,9 @@ def command(files: tuple[str, ...], inputs: Inputs, top: int | None, as_json: bo
       sassinspect explain report.ncu-rep
       sassinspect explain counters.csv --code ./my_program
     """
-    print_explanation(inputs.load(files), top, as_json=as_json)
+    survey = inputs.load(files, may_be_empty=True)
+    survey.require_kernels_or_layers()
+    print_explanation(survey, top, as_json=as_json)
 
 
 def print_explanation(survey: Survey, top: int | None = None, *, as_json: bool = False) -> None:

@@ -57,6 +57,7 @@ def command(
     from sassinspect.render.text.terminal import Terminal
 
     survey = inputs.load(files)
+    survey = survey.with_every_arch() if as_json or as_csv else survey
     kernels = [kernel for kernel in survey.kernels if not tensor or kernel.has_matrix]
     kernels.sort(key=_ORDERS.get(sort) or (lambda kernel: survey.names[kernel.name]))
     if as_json:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from sassinspect.diagnosis.rules.engines import with_layers_elsewhere
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.kernel import Verdict
@@ -10,7 +11,9 @@ from sassinspect.model.kernel import Verdict
 
 def headline(survey: Survey) -> tuple[Fact, ...]:
     """The answer, and then what qualifies it."""
-    return tuple(_of_profile(survey) if survey.is_profile else _of_code(survey))
+    return tuple(
+        _of_profile(survey) if survey.is_profile else with_layers_elsewhere(survey, _of_code(survey))
+    )
 
 
 def _of_code(survey: Survey) -> Iterator[Fact]:

@@ -26,10 +26,9 @@ def layer_products(cases: Sequence[Case]) -> Iterator[LayerProduct]:
     for case in cases:
         if not (layers := product_layers(case.kernel)):
             continue
-        if case.matrix:
-            yield LayerProduct(
-                layers, case.kernel, tuple(dict.fromkeys(form.opcode for form in case.matrix)), True, False
-            )
+        if case.matrix:  # a tactic's kernel runs once for each of its layers
+            opcodes = tuple(dict.fromkeys(form.opcode for form in case.matrix))
+            yield from (LayerProduct((layer,), case.kernel, opcodes, True, False) for layer in layers)
         elif case.sums:
             analysis, products, _ = case.sums[0]
             shuffles = case.works[analysis].shuffles if Way.WARP in products.ways else ()

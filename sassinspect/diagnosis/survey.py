@@ -1,12 +1,13 @@
 """Groups what was read into entries, each with its verdict."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from sassinspect.analysis.profile.evidence import evidence_in, evidence_of
+from sassinspect.diagnosis.unseen import Unseen, is_layer_list, unseen_in
 from sassinspect.diagnosis.verdict import verdict_of
-from sassinspect.errors import NoMatchError
+from sassinspect.errors import InputError, NoMatchError
 from sassinspect.match.selection import Selection
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
@@ -31,11 +32,26 @@ class Survey:
     selection: Selection = field(default_factory=Selection)
     warnings: list[str] = field(default_factory=list)
     files: tuple[str, ...] = ()  # all that were read, also in folders and for their code alone
+    unseen: tuple[Unseen, ...] = ()  # of engines
+
+    def with_every_arch(self) -> "Survey":
+        """The survey with the code that engines hold for other GPUs than their own."""
+        if not any(program.network for program in self.programs):
+            return self
+        kernels = (
+            each for program in self.programs for each in _entries(program, self.selection, program.codes)
+        )
+        return replace(self, kernels=tuple(kernels))
 
     @cached_property
     def names(self) -> dict[str, str]:
         """The display name of each symbol."""
         return display_names(kernel.name for kernel in self.kernels)
+
+    @property
+    def subject(self) -> Kernel | None:
+        """The kernel in whose vendor's terms the whole input is spoken of. An engine may have none."""
+        return self.kernels[0] if self.kernels else None
 
     @property
     def unread(self) -> tuple[str, ...]:
@@ -61,10 +77,24 @@ class Survey:
             count = DEFAULT_TOP if len(self.kernels) > MANY_KERNELS else len(self.kernels)
         return self.ranked()[:count]
 
+    def require_kernels_or_layers(self) -> None:
+        """An engine may have no kernel at all, and still layers to speak of."""
+        if not self.unseen or any(program.skipped for program in self.programs):
+            self.require_kernels()
+
     def require_kernels(self) -> None:
         if self.kernels:
             return
         files = self.programs[0].file if len(self.programs) == 1 else f"{len(self.programs)} files"
+        if all(map(is_layer_list, self.programs)):
+            raise InputError(
+                f"{files}: TensorRT's JSON has layers and no kernels: `sassinspect layers` reads it"
+            )
+        if all(each.network and not (each.codes or each.launches or each.skipped) for each in self.programs):
+            raise InputError(
+                f"{files}: this TensorRT engine holds no GPU code: its kernels are in the libraries that run "
+                "it, and `sassinspect layers` lists its layers"
+            )
         if not self.selection:
             raise NoMatchError(f"{files}: there is no kernel in it")
         raise NoMatchError(f"{files}: no kernel matches {self.selection}{self._what_there_is()}")
@@ -88,11 +118,28 @@ class Survey:
 
 
 def survey(programs: Sequence[Program], selection: Selection, warnings: list[str]) -> Survey:
-    kernels = tuple(kernel for program in programs for kernel in _entries(program, selection))
-    return Survey(tuple(programs), kernels, selection, warnings)
+    kernels = tuple(
+        kernel
+        for program in programs
+        for kernel in _entries(program, selection, program.codes if selection.arch else _runnable(program))
+    )
+    return Survey(tuple(programs), kernels, selection, warnings, unseen=unseen_in(programs, selection))
 
 
-def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
+def _runnable(program: Program) -> Sequence[Code]:
+    """Of each kernel of an engine, the builds that its GPU prefers. If it can run none, all are kept."""
+    if program.kind != "engine" or not (gpu := program.network and program.network.arch):
+        return program.codes
+    from sassinspect.match.join import preference
+
+    ranks = [preference(code.function.arch, gpu) for code in program.codes]
+    best: dict[str, int] = {}
+    for code, rank in zip(program.codes, ranks, strict=True):
+        best[code.function.name] = max(rank, best.get(code.function.name, rank))
+    return [code for code, rank in zip(program.codes, ranks, strict=True) if rank == best[code.function.name]]
+
+
+def _entries(program: Program, selection: Selection, codes: Sequence[Code]) -> Iterator[Kernel]:
     wants_arch, wants_name = cache(selection.wants_arch), cache(selection.wants_name)
     groups: dict[tuple[Verdict, Hashable], dict[Launch, Evidence]] = {}
     for launch in program.launches:
@@ -107,7 +154,7 @@ def _entries(program: Program, selection: Selection) -> Iterator[Kernel]:
         yield Kernel(first.name, first.kind, program.file, first.code, tuple(group), verdict, evidence)
 
     seen = set()
-    for code in () if selection.launches or program.launches else program.codes:
+    for code in () if selection.launches or program.launches else codes:
         function = code.function
         if wants_arch(function.arch) and (not selection.kernel or wants_name(function.name)):
             identity = (function.name, _identity(code))

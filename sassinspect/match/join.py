@@ -117,7 +117,7 @@ def _choose(codes: list[Code], gpu: str | None) -> Code | str:
         return f"no {isa.terms.machine_code} that can be read for that name"
     if len({code.function.name for code in compiled}) > 1:
         return f"several kernels that fit that name; profile with `{profiler(gpu).MANGLED_NAMES}`"
-    ranks = {code: _rank(code.function.arch, gpu) for code in compiled}
+    ranks = {code: preference(code.function.arch, gpu) for code in compiled}
     best = max(ranks.values())
     if best < 0:
         built = ", ".join(sorted({code.function.arch or Arch() for code in compiled}))
@@ -133,7 +133,7 @@ def _choose(codes: list[Code], gpu: str | None) -> Code | str:
     return chosen[0]
 
 
-def _rank(arch: Arch | None, gpu: str | None) -> int:
+def preference(arch: Arch | None, gpu: str | None) -> int:
     """How much the driver prefers this code; below zero if the GPU cannot run it.
 
     SASS runs on its own major version from its minor version up, and "a" code on its own version alone.

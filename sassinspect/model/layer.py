@@ -1,10 +1,16 @@
 """The layers of a network, and what each has to compute by its shapes alone."""
 
+from collections import Counter
+from collections.abc import Sequence
 from enum import StrEnum
+from math import prod
 from typing import NamedTuple
 
 from sassinspect.model.arch import Arch
 from sassinspect.model.instruction import bits_of
+
+#: Winograd's F(6×6, 3×3) takes a fifth of the multiplies. An FFT takes at least one for each pixel.
+_WINOGRAD_TAPS, _WINOGRAD_SAVING = 9, 5
 
 
 class Family(StrEnum):
@@ -40,6 +46,21 @@ class Problem(NamedTuple):
         return self.elements * bits_of(name) // 8 if name and self.elements else None
 
 
+def convolution(
+    image: Sequence[int], weights: Sequence[int], result: Sequence[int], number_type: str | None
+) -> Problem:
+    """A convolution as an implicit GEMM. A transposed one does the work of its opposite."""
+    groups, taps = image[1] // weights[1], prod(weights[2:])
+    m, n, k = result[0] * prod(result[2:]), weights[0] // groups, prod(weights[1:])
+    flops = 2 * groups * m * n * k
+    saving = min(taps, _WINOGRAD_SAVING) if taps <= _WINOGRAD_TAPS else taps
+    elements = prod(image) + prod(weights) + prod(result)
+    is_depthwise = weights[1] == 1 < groups
+    return Problem(
+        Family.CONVOLUTION, (m, n, k), number_type, flops, flops // saving, elements, (), is_depthwise
+    )
+
+
 class Step(NamedTuple):
     """A layer of a compiled network, as the engine runs it. The copies of an unrolled loop are one step."""
 
@@ -53,6 +74,16 @@ class Step(NamedTuple):
     region: str | None = None  # the top-level layer that it is part of, such as a ForeignNode
     runs: int = 1  # how often the graph holds it
     duration_ns: float | None = None  # in one inference, by TensorRT's own profile
+    is_idle: bool = False  # it launches no kernel, as a NoOp or a Constant
+
+
+class Slot(NamedTuple):
+    """One place in the order in which an engine runs its steps."""
+
+    step: Step  # this copy of it alone
+    label: str  # what TensorRT's profiler, inspector and NVTX ranges call it; empty if its place is not known
+    block: int = 0  # of its region's graph. A graph with several has a loop or a branch
+    is_unrolled: bool = False
 
 
 class Network(NamedTuple):
@@ -61,6 +92,49 @@ class Network(NamedTuple):
     steps: tuple[Step, ...]
     arch: Arch | None = None  # that it was built for
     allows_tf32: bool | None = None
-    unknown: tuple[
-        tuple[str, int], ...
-    ] = ()  # the operations in its graph that are not understood, with counts
+    unknown: tuple[tuple[str, int], ...] = ()  # the operations that are not understood, with counts
+    schedule: tuple[Slot, ...] = ()  # what `steps` are folded from
+
+    @property
+    def elsewhere(self) -> tuple[Step, ...]:
+        """The steps that multiply matrices with code that is not in the file."""
+        return tuple(step for step in self.steps if step.library and step.problem)
+
+    def scheduled(self, slots: Sequence[Slot]) -> "Network":
+        """The network with these slots, and the steps that they come to."""
+        return self._replace(steps=tuple(dict.fromkeys(steps_of(slots))), schedule=tuple(slots))
+
+
+def combined(networks: Sequence[Network]) -> Network:
+    """The layers of several engines as one network, with the settings that they all share."""
+    if len(networks) == 1:
+        return networks[0]
+    archs, settings = {each.arch for each in networks}, {each.allows_tf32 for each in networks}
+    return Network(
+        tuple(dict.fromkeys(step for each in networks for step in each.steps)),
+        archs.pop() if len(archs) == 1 else None,
+        settings.pop() if len(settings) == 1 else None,
+        tuple(sum((Counter(dict(each.unknown)) for each in networks), Counter[str]()).most_common()),
+        tuple(slot for each in networks for slot in each.schedule),
+    )
+
+
+def steps_of(slots: Sequence[Slot]) -> list[Step]:
+    """Each slot's step, with all its copies. In an unrolled loop, each may have a kernel of its own."""
+    likes = [slot.step._replace(kernels=(), inputs=None, duration_ns=None) for slot in slots]
+    unrolled = {like for like, slot in zip(likes, slots, strict=True) if slot.is_unrolled}
+    keys = [
+        like if like in unrolled else slot.step._replace(duration_ns=None)
+        for like, slot in zip(likes, slots, strict=True)
+    ]
+    copies: dict[Step, list[Step]] = {}
+    for key, slot in zip(keys, slots, strict=True):
+        copies.setdefault(key, []).append(slot.step)
+    folded = {key: _folded(steps) for key, steps in copies.items()}
+    return [folded[key] for key in keys]
+
+
+def _folded(copies: Sequence[Step]) -> Step:
+    times = [each.duration_ns for each in copies if each.duration_ns is not None]
+    kernels = tuple(dict.fromkeys(kernel for each in copies for kernel in each.kernels))
+    return copies[0]._replace(kernels=kernels, runs=len(copies), duration_ns=sum(times) if times else None)

@@ -22,6 +22,7 @@ _READERS = (
     "binary.binary",
     "binary.ptx",
     "listing.emitted_json",
+    "tensorrt.inspector",
     "listing.source_page",
     "amd.rocprof",
     "ncu.log.csv_pages",

@@ -7,31 +7,16 @@ import pytest
 
 from sassinspect.model.code import Layer
 from sassinspect.readers.binary import binary
-from sassinspect.readers.tensorrt.myelin_graph import layers_by_kernel
+from sassinspect.readers.tensorrt import myelin_graph
 from tests.binaries import LZ4, cubin, engine, entry, fatbin, read
+from tests.engines import function, graph, tensor, weights
 from tests.paths import SHARED, needs_shared
 
 ENGINES = SHARED / "public" / "engines"
 
 
-def tensor(name, dims, *, strides="1 1", type_="float", constant=False):
-    payload = "const_payload_size=4 " if constant else ""
-    return f'  tensor={{ {payload}dims={{ {dims} }} name="{name}" strides={{ {strides} }} type={type_} }}'
-
-
-def weights(name, k, n, type_="float"):
-    return tensor(name, f"{k} {n}", strides=f"1 {k}", type_=type_, constant=True)
-
-
-def function(symbol, inputs, output, *layers):
-    quoted = " ".join(f'"{name}"' for name in inputs)
-    listed = "\x1f".join(f"[ONNX Layer: {layer}]" for layer in layers)
-    arguments = f'input_args={{ {quoted} }} output_args={{ "{output}" }}'
-    return f'  function={{ name=x fqn={symbol} {arguments} grid = {{ 1 1 1 }} layers="{listed}" }}'
-
-
-def graph(*records):
-    return "\n".join(["header {", "  version = 4", "}", *records, ""])
+def layers_by_kernel(text):
+    return myelin_graph.read(text).layers
 
 
 def test_the_product_goes_to_the_gemm_that_no_other_kernel_does():

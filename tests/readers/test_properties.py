@@ -15,7 +15,7 @@ from tests import binaries, reports
 from tests.paths import CORPORA
 
 CUTS = 40
-TEXTS = ("listing", "log", "dot", "amd-text")
+TEXTS = ("layers", "listing", "log", "dot", "amd-text")
 STATEMENTS = (
     "LDG.E R2, [R8.64]",
     "FFMA R0, R2, R3, R0",

@@ -6,6 +6,7 @@ from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.rules import (
     capture,
     efficiency,
+    engines,
     idle,
     measurement,
     memory,
@@ -43,5 +44,6 @@ INPUT_RULES: tuple[Callable[[Survey, Sequence[Case]], Iterable[Finding]], ...] =
     capture.no_tensor_hardware,
     capture.no_matmul,
     capture.nothing_collected,
+    engines.code_elsewhere,
     myelin.reduced_layers,
 )

@@ -1,9 +1,11 @@
 """Reads whatever holds GPU code: fatbins, offload bundles, executables, libraries, archives and engines."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from sassinspect.errors import InputError
+from sassinspect.model.layer import combined
 from sassinspect.model.program import Program
 from sassinspect.readers.amd import bundle, code_object
 from sassinspect.readers.binary import archives, fatbin, ptx
@@ -59,7 +61,11 @@ def read(source: Source, request: Request) -> Program:
     search = Search(problems.append, request.progress, len(source.data))
     found = _payloads(source.data, search, "", 0)
     program = gather(source.name, kind, found, request, search)
-    if program.codes or program.skipped:
+    if search.engines:
+        networks, frameworks = zip(*search.engines, strict=True)
+        framework = frameworks[0] if kind == "engine" else None  # an archive may hold other code too
+        program = replace(program, network=combined(networks), framework=framework)
+    if program.codes or program.skipped or (program.network and program.network.steps):
         for problem in _first_few(problems):
             request.warn(source, problem)
         return program

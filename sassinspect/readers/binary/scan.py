@@ -4,11 +4,13 @@ Each find is stepped over whole, because LZ4 leaves magic numbers readable insid
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sassinspect.errors import InputError
 from sassinspect.limits import MAX_BINARY_BYTES, MAX_BINARY_RATIO, MAX_CONTAINER_DEPTH, RATIO_FREE_BYTES
 from sassinspect.model.arch import Arch
+from sassinspect.model.layer import Network
+from sassinspect.model.program import Framework
 from sassinspect.readers.amd import code_object
 from sassinspect.readers.binary import fatbin
 from sassinspect.readers.binary.payload import (
@@ -37,6 +39,7 @@ class Search:
     progress: Callable[[str, int, int], None]
     file_bytes: int
     unpacked: int = 0
+    engines: list[tuple[Network, Framework]] = field(default_factory=list)  # TensorRT's, as they are met
 
     def spend(self, size: int) -> None:
         self.unpacked += size

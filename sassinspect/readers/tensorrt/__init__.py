@@ -1,1 +1,1 @@
-"""TensorRT's engines."""
+"""TensorRT's engines, and the JSON that its inspector and its profiler write."""

@@ -20,11 +20,11 @@ _MOST_SITES = 8
 def explanation_json(explanation: Explanation) -> Json:
     survey, detailed, framework = explanation.survey, set(explanation.detailed), explanation.framework
     return {
-        "summary": Words(survey.kernels[0]).say(*explanation.headline),
+        "summary": Words(survey.subject).say(*explanation.headline),
         "framework": framework
         and {"name": framework.name, "version": ".".join(map(str, framework.version)) or None},
         "overview": overview_json(explanation.overview, survey),
-        "findings": findings_json(survey.kernels[0], explanation.findings),
+        "findings": findings_json(survey.subject, explanation.findings),
         "kernels": (
             kernel_json(kernel, survey.names[kernel.name])
             | {"detailed": kernel in detailed, "findings": findings_json(kernel, explanation.kernels[kernel])}
@@ -50,7 +50,7 @@ def _nature_json(nature: Nature) -> Json:
     }
 
 
-def findings_json(kernel: Kernel, findings: Iterable[Finding]) -> list[Json]:
+def findings_json(kernel: Kernel | None, findings: Iterable[Finding]) -> list[Json]:
     return [
         {
             "code": finding.code,

@@ -70,7 +70,7 @@ def groups(explanation: Explanation) -> list[list[Kernel]]:
 
 
 def headline_text(explanation: Explanation) -> str:
-    return Words(explanation.survey.kernels[0]).say(*explanation.headline)
+    return Words(explanation.survey.subject).say(*explanation.headline)
 
 
 def runs_as_text(product: LayerProduct) -> str:
@@ -94,7 +94,7 @@ def _layer_table(explanation: Explanation, terminal: Terminal) -> Iterator[Line]
 class _Writer:
     def __init__(self, explanation: Explanation, terminal: Terminal) -> None:
         self._terminal = terminal
-        self.words = Words(explanation.survey.kernels[0])  # for the subject
+        self.words = Words(explanation.survey.subject)  # for the subject
         self._names = explanation.survey.names
         self._inflated = {
             kernel: finding

@@ -51,15 +51,16 @@ def plain(text: Text) -> str:
 class Words:
     """Speaks of one kernel: in its vendor's terms, and with offsets that count in its own function."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        terms = instruction_set(kernel.arch).terms
+    def __init__(self, kernel: Kernel | None) -> None:
+        arch = kernel.arch if kernel else None
+        terms = instruction_set(arch).terms
         self._catalogue = _catalogue(terms.vendor)
         self._values = terms._asdict() | {
-            "profiler": profiler(kernel.arch).NAME,
+            "profiler": profiler(arch).NAME,
             "aliases": self._catalogue["aliases"],
         }
         self._values |= {"they": "They", "their": "Its"}
-        self._function = kernel.code.function.name if kernel.code else None
+        self._function = kernel.code.function.name if kernel and kernel.code else None
 
     def text(self, *facts: Fact, form: str = "one", **values: object) -> Text:
         """The facts, with a space between them."""

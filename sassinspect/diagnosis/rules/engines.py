@@ -1,0 +1,73 @@
+"""What an engine cannot show, because the code of some layers is not in it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.survey import Survey
+from sassinspect.model.finding import Fact, Finding, fact
+from sassinspect.model.kernel import Verdict
+from sassinspect.model.layer import Family, Step
+
+_ONE_RUN = "--iterations=1 --warmUp=0 --duration=0"
+
+
+def code_elsewhere(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
+    for unseen in survey.unseen:
+        libraries: dict[str | None, list[Step]] = {}
+        for step in unseen.steps:
+            libraries.setdefault(step.library, []).append(step)
+        facts = fact(
+            "code-elsewhere",
+            file=unseen.file if len(survey.programs) > 1 else None,
+            groups=tuple(_in_library(library, steps) for library, steps in libraries.items()),
+            unknown=unseen.unknown,
+            unknown_count=unseen.unknown_count,
+        )
+        command = f"sassinspect record -- trtexec --loadEngine={shlex.quote(unseen.file)} {_ONE_RUN}"
+        yield Finding("code-elsewhere", facts, (fact("profile-engine"),), command=command)
+
+
+def _in_library(library: str | None, steps: Sequence[Step]) -> Fact:
+    problems = [step.problem for step in steps if step.problem]
+    types = [problem.number_type for problem in problems]
+    return fact(
+        "in-library",
+        library=library,
+        count=len(steps),
+        noun=_noun(steps),
+        names=tuple(step.name for step in steps),
+        types=tuple(dict.fromkeys(types)) if all(types) else (),
+        one_vector=all(problem.is_matrix_vector for problem in problems),
+        tactics=tuple(dict.fromkeys(kernel for step in steps for kernel in step.kernels)),
+    )
+
+
+def _noun(steps: Sequence[Step]) -> str:
+    families = {step.problem.family for step in steps if step.problem}
+    return "convolution" if families == {Family.CONVOLUTION} else "layer"
+
+
+def with_layers_elsewhere(survey: Survey, headline: Iterator[Fact]) -> Iterator[Fact]:
+    """The headline on some code, qualified by the layers whose code is not there."""
+    if not survey.unseen:
+        yield from headline
+        return
+    steps = [step for each in survey.unseen for step in each.steps]
+    gap = fact(
+        "layers-elsewhere",
+        count=len(steps),
+        noun=_noun(steps),
+        unknown=sum(each.unknown_count for each in survey.unseen),
+    )
+    verdicts = {kernel.verdict for kernel in survey.kernels}
+    if Verdict.PRESENT in verdicts:
+        yield from headline
+        yield fact("besides-elsewhere", gap=gap)
+        return
+    yield fact("engine-cannot-tell", gap=gap)
+    if verdicts == {Verdict.NONE}:
+        archs = tuple(sorted({kernel.arch for kernel in survey.kernels if kernel.arch}))
+        yield fact("own-kernels-lack", count=len(survey.kernels), archs=archs, is_all=not survey.selection)
+    elif verdicts:
+        yield fact("some-unknown", count=sum(each.verdict is Verdict.UNKNOWN for each in survey.kernels))

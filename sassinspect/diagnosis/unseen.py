@@ -1,0 +1,42 @@
+"""The layers of an engine that may multiply matrices with code that the inputs do not have."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sassinspect.match.selection import Selection
+from sassinspect.model.layer import Step
+from sassinspect.model.program import Program
+
+
+class Unseen(NamedTuple):
+    file: str
+    steps: tuple[Step, ...]  # products that run in a library
+    unknown: tuple[tuple[str, int], ...]  # operations that are not understood, with counts
+
+    @property
+    def unknown_count(self) -> int:
+        return sum(count for _, count in self.unknown)
+
+    def within(self, selection: Selection) -> "Unseen | None":
+        """The part that -k selects, by the names of layers and tactics. None if that is nothing."""
+        steps = tuple(
+            step for step in self.steps if any(map(selection.wants_name, (step.name, *step.kernels)))
+        )
+        unknown = tuple(each for each in self.unknown if selection.wants_name(each[0]))
+        return Unseen(self.file, steps, unknown) if steps or unknown else None
+
+
+def is_layer_list(program: Program) -> bool:
+    """Whether it is TensorRT's JSON, which tells of layers and never has code."""
+    return program.kind in ("layer list", "layer profile")
+
+
+def unseen_in(programs: Iterable[Program], selection: Selection) -> tuple[Unseen, ...]:
+    """One for each engine that has such layers. A profile has the code of what ran, wherever it came from."""
+    found = (
+        Unseen(program.file, network.elsewhere, network.unknown).within(selection)
+        for program in programs
+        if (network := program.network) and not program.launches and not is_layer_list(program)
+        if not selection.launches
+    )
+    return tuple(filter(None, found))
