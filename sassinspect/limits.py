@@ -22,7 +22,7 @@ RATIO_FREE_BYTES = 256 << 20
 
 #: A line of text. The longest are rows of `ncu --csv` with a value for each instruction.
 MAX_LINE_CHARACTERS = 16 << 20
-#: A text that is parsed as a whole, in memory: nvdisasm's JSON or DOT.
+#: A text that is parsed as a whole, in memory: nvdisasm's JSON or DOT, or TensorRT's JSON or graph.
 MAX_DOCUMENT_BYTES = 512 << 20
 #: Sections of one ELF file. No cubin of cuBLAS has more than 2,400.
 MAX_SECTIONS = 1_000_000

@@ -78,6 +78,12 @@ def test_an_unknown_operation_is_shown_and_cannot_pass(on):
     assert on(data, "check", "--forbid", "tensor").exit_code == 2
 
 
+@pytest.mark.parametrize("lost", [b"header {", b"fully_connected={"])
+def test_a_damaged_graph_is_no_absence_either(on, lost):
+    found = explained(on, engines.lstm().replace(lost, b"?" * len(lost)))
+    assert found["summary"].startswith("The engine cannot tell") and found["kernels"]
+
+
 def test_an_engine_without_kernels(on):
     result = on(only_in_a_library(), "explain")
     assert result.exit_code == 0 and "2 convolutions have no code in the file" in result.stdout

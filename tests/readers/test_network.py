@@ -166,7 +166,10 @@ def test_kinds_of_convolution(image, result, options, shape, is_depthwise):
 
 def test_layers_of_other_runners():
     size = [1, 8, 4, 4]
-    others = [engines.layer(0x70, name, size, size) for name in ("/Softmax", "/fc/MatMul", "my_plugin")]
+    others = [
+        engines.layer(0x70, name, size, size)
+        for name in ("/Softmax", "/fc/MatMul", "reshape_after_/fc/MatMul", "my_plugin")
+    ]
     network = read(plan(convolution("c", size, size, 0, runner=0), *others))[0].network
     assert [step.name for step in network.elsewhere] == ["c", "/fc/MatMul"]
     assert network.unknown == (("runner 0x70", 1),)

@@ -25,7 +25,8 @@ def find(data: memoryview, needles: Sequence[bytes], start: int, end: int) -> in
     while start < end:
         window = bytes(data[start : start + size + overlap])
         reach = min(size, end - start)
-        if hits := [at for needle in needles if 0 <= (at := window.find(needle)) < reach]:
+        possible = (needle for needle in needles if needle[0] in window)  # zeros are slow to search through
+        if hits := [at for needle in possible if 0 <= (at := window.find(needle)) < reach]:
             return start + min(hits)
         if start // _RELEASE_EVERY != (start + size) // _RELEASE_EVERY:
             release(data)

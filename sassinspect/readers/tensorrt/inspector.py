@@ -94,15 +94,8 @@ def _amount(value: object) -> float | None:
 
 
 def _named(label: str) -> Step:
-    """What a name alone says. TensorRT names the copies and reshapes around a product after it."""
-    name = plain_label(label)
-    if name.startswith("Reformatting CopyNode"):
-        return Step(name, "Reformat")
-    if name.startswith("{ForeignNode["):
-        return Step(name, runners.MYELIN)
-    if name.startswith(("reshape_before_", "reshape_after_", "squeeze_after_", "unsqueeze_")):
-        return Step(name, "Shuffle")
-    return runners.step_of(name, None, "", (), ())
+    """What a name alone says."""
+    return runners.step_of(plain_label(label), None, "", (), ())
 
 
 def _layer(row: object, number: int) -> Slot:
@@ -117,7 +110,7 @@ def _layer(row: object, number: int) -> Slot:
     step = runners.step_of(
         plain_label(label), runner or None, metadata, operands, outputs, windows, tactic or None
     )
-    return Slot(step if runner else _named(label), label, is_unrolled=layer_names.is_unrolled(label))
+    return Slot(step, label, is_unrolled=layer_names.is_unrolled(label))
 
 
 def _string(row: Mapping[str, object], key: str) -> str:

@@ -41,7 +41,10 @@ def network_of(
             unknown[step.operation or f"runner {layer.runner:#x}"] += 1
         slots.append(Slot(step, layer.name))
     if lost:
+        unknown["unread Myelin region"] += len(lost)
         warn(f"Myelin's graph of {listed(lost, 2)} is missing or damaged")
+    if damaged := sum(bool(graph.damaged_lines or graph.is_cut_off) for graph in graphs.values()):
+        unknown["damaged Myelin graph"] += damaged
     called = (slot.step.kernels[0] for slot in slots if slot.step.kernels)
     if absent := {
         name for name in called if name.startswith("__myl_") and tactics.tactic_of(name) not in held

@@ -22,6 +22,12 @@ _FAMILIES = {
     Family.RECURRENT: re.compile(r"RNN"),
 }
 _IMPLEMENTATION = re.compile(r"^(?:Cask|Cudnn|Cuda|Cublas|Tiled)|V\d$")
+#: How the names start of the layers that TensorRT adds. They go on with that of the layer that they serve.
+_BY_NAME = {
+    "Reformatting CopyNode": "Reformat",
+    "{ForeignNode[": MYELIN,
+    "[trainStation": "TrainStation",
+} | dict.fromkeys(("reshape_before_", "reshape_after_", "squeeze_after_", "unsqueeze_"), "Shuffle")
 _IDLE = ("NoOp", "Constant", "shape_call", "wait", "signal")
 _LIBRARIES = {"Cudnn": "cuDNN", "Cublas": "cuBLAS"}
 #: Operations of ONNX and layers of TensorRT that multiply no matrices, in lower case.
@@ -49,9 +55,11 @@ def step_of(
     tactic: str | None = None,
 ) -> Step:
     """A layer as a step. Without its runner, its settings and then its name say what it is."""
+    runner = runner or next((own for start, own in _BY_NAME.items() if name.startswith(start)), None)
     layers = layer_names.onnx_layers(metadata)
-    parts = re.split(r" \+ | \|\| ", name.removesuffix("]") if name.startswith("[") else name)
-    named = [layer.operation for layer in layers] or list(map(layer_names.operation_of, parts))
+    parts = re.split(r" \+ | \|\| ", name)
+    # The reshapes and the bias around a product have its ONNX layer too, so that alone shows none.
+    named = [layer.operation for layer in layers if runner] or list(map(layer_names.operation_of, parts))
     said = next(filter(None, map(layer_names.family_of, named)), None)
     family = Family.CONVOLUTION if windows else _family(runner, tactic, said)
     problem = None
