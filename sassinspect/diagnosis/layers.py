@@ -153,7 +153,12 @@ def _planned(program: Program, explanation: Explanation) -> Iterator[Row]:
         by_name[kernel.name].append(kernel)
     for step in program.network.steps if program.network else ():
         names = [name for name in step.kernels or [step.name] if survey.selection.wants_name(name)]
-        if not names or survey.selection.launches or not survey.selection.wants_range(step.name, step.region):
+        if (
+            step.is_idle
+            or not names
+            or survey.selection.launches
+            or not survey.selection.wants_range(step.name, step.region)
+        ):
             continue
         kernels = [kernel for name in names for kernel in by_name[name]]
         findings = _findings(kernels, explanation, step.problem)

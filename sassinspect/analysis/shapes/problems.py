@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from sassinspect.analysis.shapes.operators import operator_in
 from sassinspect.model.launch import Launch, Operator
-from sassinspect.model.layer import Family, Problem
+from sassinspect.model.layer import Family, Problem, convolution
 
 Size = tuple[int, ...]
 
-#: Winograd's F(6×6, 3×3) takes a fifth of the multiplies. An FFT takes at least one for each pixel.
-_WINOGRAD_TAPS, _WINOGRAD_SAVING = 9, 5
 _ONLY_TYPES = {"aten::_int_mm": "int8", "aten::_scaled_mm": "fp8"}
 
 
@@ -98,35 +96,23 @@ def _convolution(operator: Operator, sizes: Sequence[Size]) -> Problem:
     steps = list(zip(extent, taps, stride, padding, dilation, strict=True))
     if _scalar(operator, 6) != "True":
         pixels = [(size + 2 * pad - gap * (tap - 1) - 1) // step + 1 for size, tap, step, pad, gap in steps]
-        return _convolved(operator, image, weights, (image[0], weights[0], *pixels))
+        return convolution(image, weights, (image[0], weights[0], *pixels), _type(operator, 0))
     pixels = [(size - 1) * step - 2 * pad + gap * (tap - 1) + 1 for size, tap, step, pad, gap in steps]
     pixels = list(map(sum, zip(pixels, _numbers(operator, 7, count), strict=True)))
     channels = weights[1] * int(_scalar(operator, 8))
-    return _convolved(operator, (image[0], channels, *pixels), weights, image)
+    return convolution((image[0], channels, *pixels), weights, image, _type(operator, 0))
 
 
 def _convolution_backward(operator: Operator, sizes: Sequence[Size]) -> Problem:
     result, image, weights = sizes[:3]
     is_transposed = _scalar(operator, 7) == "True" or result[1] != weights[0]
-    one = _convolved(operator, *((result, weights, image) if is_transposed else (image, weights, result)))
+    wide, narrow = (result, image) if is_transposed else (image, result)
+    one = convolution(wide, weights, narrow, _type(operator, 0))
     if not (wanted := re.findall("True|False", _scalar(operator, 10))):
         return one._replace(flops=None, elements=None)
     count = wanted[:2].count("True")  # the gradients of the input and of the weights
     flops, elements = count * (one.flops or 0), count * (one.elements or 0) - (count - 1) * prod(result)
     return one._replace(flops=flops, least_flops=count * one.least_flops, elements=elements)
-
-
-def _convolved(operator: Operator, image: Size, weights: Size, result: Size) -> Problem:
-    """A transposed convolution does the work of the one that goes the other way."""
-    groups, taps = image[1] // weights[1], prod(weights[2:])
-    m, n, k = result[0] * prod(result[2:]), weights[0] // groups, prod(weights[1:])
-    flops = 2 * groups * m * n * k
-    saving = min(taps, _WINOGRAD_SAVING) if taps <= _WINOGRAD_TAPS else taps
-    elements = prod(image) + prod(weights) + prod(result)
-    is_depthwise = weights[1] == 1 < groups
-    return Problem(
-        Family.CONVOLUTION, (m, n, k), _type(operator, 0), flops, flops // saving, elements, (), is_depthwise
-    )
 
 
 def _attention(first: int, operator: Operator, sizes: Sequence[Size]) -> Problem:

@@ -6,6 +6,7 @@ from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.rules import (
     capture,
     efficiency,
+    engines,
     idle,
     measurement,
     memory,
@@ -49,6 +50,7 @@ INPUT_RULES: tuple[Callable[[Survey, Sequence[Case]], Iterable[Finding]], ...] =
     capture.no_matmul,
     precision.product_precision,
     capture.nothing_collected,
+    engines.code_elsewhere,
     myelin.reduced_layers,
 )
 
