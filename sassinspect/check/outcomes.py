@@ -55,6 +55,7 @@ class Checked:
     outcomes: Mapping[Kernel, Sequence[Outcome]]  # of every kernel that a rule applies to
     unread: tuple[str, ...]  # what the readers warned of; it may hide a kernel that would fail
     warnings: tuple[str, ...]
+    whole: tuple[Outcome, ...] = ()  # of the rules on the input as a whole
 
     def status_of(self, kernel: Kernel) -> Status:
         return _worst({outcome.status for outcome in self.outcomes[kernel]})
@@ -64,7 +65,13 @@ class Checked:
 
     @property
     def status(self) -> Status:
-        return _worst({*self.tally(), Status.UNDECIDED if self.unread else Status.PASSED})
+        return _worst(
+            {
+                *self.tally(),
+                *(each.status for each in self.whole),
+                Status.UNDECIDED if self.unread else Status.PASSED,
+            }
+        )
 
     def not_passed(self) -> list[Kernel]:
         """The failures, then the undecided."""
@@ -110,7 +117,7 @@ def check(
 def _unseen(survey: Survey, rule_sets: Sequence[Rules]) -> Iterator[str]:
     """A warning for each engine with layers that a rule applies to, and whose code is not there to check."""
     for whole in survey.unseen:
-        if any(whole.within(Selection(rules.kernel)) for rules in rule_sets):
+        if not rule_sets or any(whole.within(Selection(rules.kernel)) for rules in rule_sets):
             if steps := whole.steps:
                 names = listed((step.name for step in steps), 2)
                 yield f"{whole.file}: it has no code for {counted(len(steps), 'layer')}: {names}"

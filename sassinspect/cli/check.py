@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 @click.option("--no-spills", is_flag=True, help="No kernel may keep values on its stack.")
 @click.option("--max-registers", type=click.IntRange(1), metavar="N", help="No kernel may use more.")
 @click.option(
+    "--min-tensor-time",
+    type=click.FloatRange(0, 100),
+    metavar="PERCENT",
+    help="At least this share of a profile's time must be on tensor cores.",
+)
+@click.option("--fail-on", multiple=True, metavar="CODE", help="Fail if `explain` has this finding or fix.")
+@click.option(
     "--config", type=click.Path(path_type=Path), metavar="FILE", help="Take the rules from this file."
 )
 @click.option("--allow-partial", is_flag=True, help="Pass even if part of the input cannot be read.")
@@ -40,6 +48,8 @@ def command(
     executed: bool,
     no_spills: bool,
     max_registers: int | None,
+    min_tensor_time: float | None,
+    fail_on: tuple[str, ...],
     config: Path | None,
     allow_partial: bool,
     inputs: Inputs,
@@ -56,6 +66,7 @@ def command(
     Example:
       sassinspect check libmodel.so -k gemm --require tensor --no-spills
       sassinspect check report.ncu-rep --require 'HGMMA.*BF16' --executed
+      sassinspect check step.trace.zip --min-tensor-time 50 --fail-on pad-dimensions
     """
     from sassinspect.check.outcomes import MOST_EXPLAINED, Status, check, findings_for
     from sassinspect.check.rules import Rules
@@ -65,8 +76,12 @@ def command(
     from sassinspect.render.text.check import check_lines
     from sassinspect.render.text.terminal import Terminal
 
+    if has_whole := bool(fail_on) or min_tensor_time is not None:
+        from sassinspect.check import whole
+
+        whole.require_known(fail_on)
     if not (require or forbid or in_loop or executed or no_spills or max_registers):
-        rule_sets = _from_file(config)
+        rule_sets = [] if has_whole and not config else _from_file(config)
     elif config:
         raise click.UsageError("give rules or --config, not both")
     else:
@@ -75,6 +90,9 @@ def command(
     survey = inputs.load(files)
     with progress_line() as progress:
         checked = check(survey, rule_sets, progress, allow_partial=allow_partial)
+    if has_whole:
+        timed = [] if min_tensor_time is None else [whole.tensor_time(survey, min_tensor_time)]
+        checked = replace(checked, whole=(*timed, *(whole.absent_codes(survey, fail_on) if fail_on else ())))
     shown = checked.not_passed()[: None if everything else MOST_EXPLAINED]
     findings, warnings = findings_for(checked, shown)
     for warning in (*checked.warnings, *warnings):

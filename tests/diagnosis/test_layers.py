@@ -197,3 +197,23 @@ def test_a_padded_layer_is_paired_though_its_kernel_changed():
     assert list(layer_rows(comparison, 10)) == [("mm 4096×50257×768 → 4096×50304×768", "3.3 ms → 450 us")]
     assert any(remark.startswith("Launches: 2 → 3") for remark in remarks(comparison))
     assert not compare(old, old).layers
+
+
+@needs_shared
+def test_the_layers_of_real_engines():
+    rows = document("layers", SHARED / "tensorrt/lstm_int8.engine")["layers"]
+    products = {
+        row["name"]: (row["shape"], row["number_type"], row["library"], row["fix"]["code"])
+        for row in rows
+        if row["shape"]
+    }
+    assert products == dict.fromkeys(
+        ("hidden_product", "input_product"), ([1024, 1, 256], "fp32", "cuBLAS", "batch-or-quantize")
+    )
+    alexnet = [SHARED / f"public/tensorrt/alexnet.{part}.json" for part in ("layers", "profile")]
+    first = document("layers", *alexnet)["layers"][0]
+    assert (first["shape"], first["verdict"], first["fix"]["code"]) == (
+        [1, 4096, 9216],
+        "unknown",
+        "batch-or-quantize",
+    )

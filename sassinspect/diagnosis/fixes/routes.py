@@ -2,6 +2,7 @@
 
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.fixes.switches import switch
+from sassinspect.diagnosis.setting import Setting
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.hardware import Chip
 from sassinspect.model.layer import Family
@@ -47,11 +48,14 @@ def batching(case: Case) -> Fact:
     return fact("batch-engine" if case.runs_in("TensorRT") else "batch-vectors")
 
 
-def sixteen_bits(case: Case) -> Fact:
+def sixteen_bits(setting: Setting) -> Fact:
     """The step that makes a library's fp32 products fp16."""
-    builds, version = case.runs_in("TensorRT"), case.framework.version if case.framework else ()
-    in_loop = builds and bool(case.setting.has_loop) and version < TRIED_BEFORE
-    return fact("use-16-bits", setting=switch("use-16-bits", case.framework), builds=builds, in_loop=in_loop)
+    name, version = setting.framework or ("", ())
+    builds = name == "TensorRT"
+    in_loop = builds and bool(setting.has_loop) and version < TRIED_BEFORE
+    return fact(
+        "use-16-bits", setting=switch("use-16-bits", setting.framework), builds=builds, in_loop=in_loop
+    )
 
 
 def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
@@ -65,7 +69,7 @@ def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
         return None
     # TensorRT allows TF32 unless it is told not to, and then keeps whichever kernel it timed as fastest.
     if case.runs_in("TensorRT") or not _has_tf32(chip, number_type):
-        return sixteen_bits(case)
+        return sixteen_bits(case.setting)
     is_brief = case.kernel.launches and all(
         0 < (launch.duration_ns or 0) < _BRIEFEST_NS for launch in case.kernel.launches
     )

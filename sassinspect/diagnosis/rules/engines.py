@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.routes import sixteen_bits
+from sassinspect.diagnosis.setting import setting_of
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, Finding, fact
 from sassinspect.model.kernel import Verdict
@@ -25,7 +27,24 @@ def code_elsewhere(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
             unknown_count=unseen.unknown_count,
         )
         command = f"sassinspect record -- trtexec --loadEngine={shlex.quote(unseen.file)} {_ONE_RUN}"
-        yield Finding("code-elsewhere", facts, (fact("profile-engine"),), command=command)
+        yield Finding(
+            "code-elsewhere",
+            facts,
+            (*_remedies(survey, unseen.steps), fact("profile-engine")),
+            command=command,
+        )
+
+
+def _remedies(survey: Survey, steps: Sequence[Step]) -> Iterator[Fact]:
+    """What their shapes and types alone call for."""
+    problems = [step.problem for step in steps if step.problem]
+    if any(problem.is_matrix_vector for problem in problems):
+        yield fact("batch-engine")
+    if any(
+        each.number_type in ("fp32", "tf32") and not (each.is_matrix_vector or each.is_depthwise)
+        for each in problems
+    ):
+        yield sixteen_bits(setting_of(survey))
 
 
 def _in_library(library: str | None, steps: Sequence[Step]) -> Fact:

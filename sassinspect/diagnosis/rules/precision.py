@@ -85,7 +85,7 @@ def _remedies(case: Case, missing: str | None, *, has_int8: bool) -> Iterator[Fa
     """TensorRT's own, in the form that its version has."""
     version = case.framework.version if case.framework else ()
     if missing != "int8":
-        yield sixteen_bits(case)
+        yield sixteen_bits(case.setting)
     if missing != "fp16" and not has_int8:
         may_loop = case.setting.has_loop is not False and version < TRIED_BEFORE
         yield fact(

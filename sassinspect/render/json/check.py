@@ -11,6 +11,10 @@ def check_json(checked: Checked, findings: Findings) -> Json:
     return {
         "status": checked.status.value,
         "summary": summary(checked),
+        "rules": [
+            {"rule": rule, "status": status.value, "reason": reason}
+            for rule, status, reason, *_ in checked.whole
+        ],
         "kernels": (
             {
                 "name": kernel.name,

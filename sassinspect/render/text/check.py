@@ -24,6 +24,9 @@ def check_lines(
     yield from kernel_lines(checked, shown, findings, terminal)
     if rest := len(checked.not_passed()) - len(shown):
         yield from terminal.prose(f"And {rest:,} more that did not pass; --all shows them.")
+    for outcome in checked.whole:
+        lead = (f"{outcome.status.upper()}  ", _STYLES[outcome.status])
+        yield from terminal.prose(f"{outcome.rule}: {outcome.reason}.", lead=lead)
     if checked.unread:
         yield from terminal.prose(
             f"Part of the input was not read, so it cannot pass without --allow-partial: {checked.unread[0]}"
@@ -56,6 +59,8 @@ def kernel_lines(
 
 def summary(checked: Checked) -> str:
     tally = checked.tally()
+    if not tally:
+        return f"{checked.status.capitalize()}: {counted(len(checked.survey.kernels), 'kernel')} as a whole."
     scope = counted(tally.total(), "kernel")
     unchecked = [kernel for kernel in checked.survey.kernels if kernel not in checked.outcomes]
     ptx = sum(bool(kernel.code and kernel.code.agrees_with_older_build) for kernel in unchecked)
@@ -69,7 +74,10 @@ def summary(checked: Checked) -> str:
     if set(tally) == {checked.status}:
         return f"{checked.status.capitalize()}: {scope}."
     counts = listed(f"{tally[status]:,} {status}" for status in Status if tally[status])
-    return f"{checked.status.capitalize()}: of {scope}, {counts}."
+    whole = "; see the rules on the whole input" * any(
+        each.status is checked.status for each in checked.whole
+    )
+    return f"{checked.status.capitalize()}: of {scope}, {counts}{whole}."
 
 
 def _finding(kernel: Kernel, finding: Finding, advised: set[str], terminal: Terminal) -> Iterator[Line]:
