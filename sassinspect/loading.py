@@ -32,9 +32,9 @@ def load(
     others: list[Program] = []
     if code:
         from sassinspect.diagnosis.stale import conflict_in
-        from sassinspect.match.join import may_be_launched, with_code
+        from sassinspect.match.join import narrowed, with_code
 
-        others = _read(code, replace(request, wants_kernel=may_be_launched(programs)))
+        others = _read(code, request := narrowed(request, programs))
         binaries = [program for program in others if not is_layer_list(program)]
         is_for_layers = any(map(is_layer_list, programs)) and all(each.network for each in binaries)
         if binaries and not is_for_layers and not any(program.launches for program in programs):

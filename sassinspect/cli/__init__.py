@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import click
 
+from sassinspect import workers
 from sassinspect.errors import Error
 
 #: Each is a module of this package with a `command`, imported only when it runs.
@@ -136,6 +137,7 @@ def main() -> None:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(_SIGNALLED + received))
     _stand_in_for_closed_streams()
+    workers.allow()
     try:
         cli(prog_name="sassinspect", standalone_mode=False)
     except Exception as error:  # for which both click and Python would exit with 1

@@ -37,7 +37,7 @@ def print_explanation(survey: Survey, top: int | None = None, *, as_json: bool =
     from sassinspect.render.text.explain import explanation_lines
     from sassinspect.render.text.terminal import Terminal
 
-    explanation = explain(survey, top)
+    explanation = explain(survey, top, in_short=not as_json)
     for warning in explanation.warnings:
         warn(survey, warning)
     if as_json:

@@ -30,7 +30,7 @@ def command(files: tuple[str, ...], output: str, inputs: Inputs, top: int | None
     if output != "-":
         check_target(Path(output), read)
     survey = inputs.load(files)
-    explanation = explain(survey, top)
+    explanation = explain(survey, top, with_graphs=True)
     for warning in explanation.warnings:
         warn(survey, warning)
     with progress_line() as progress:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.analysis.flops.forms import MatrixForm, matrix_forms
 from sassinspect.analysis.function import FunctionAnalysis, analyses_of
-from sassinspect.analysis.patterns.arithmetic import Products, Work, work_of
+from sassinspect.analysis.patterns.arithmetic import Products, Way, Work, work_of
 from sassinspect.analysis.patterns.reuse import Reuse
 from sassinspect.analysis.patterns.stubs import Stub, stub_of
 from sassinspect.analysis.patterns.widening import widening
@@ -48,7 +48,7 @@ class Sums(NamedTuple):
 
 
 class Case:
-    """Each fact is worked out when a rule first asks for it."""
+    """Each fact is worked out when a rule first asks for it. `conclusions` lists those that are cached."""
 
     def __init__(self, kernel: Kernel, graphs: Mapping[Function, Graph], setting: Setting) -> None:
         self.kernel, self.setting, self.framework = kernel, setting, setting.framework
@@ -56,10 +56,15 @@ class Case:
         #: The GPU that it ran on, or else the one that it was built for.
         self.device = kernel.device if kernel.device.arch else kernel.device._replace(arch=kernel.arch)
         self.chip = self.profiler.chip(self.device)
-        is_decoded = graphs and kernel.has_code and all(function in graphs for function in kernel.functions)
-        #: The kernel's own function first. Empty where the code is missing or was not decoded.
-        self.analyses = analyses_of(kernel, graphs) if is_decoded else []
+        self._graphs = graphs
         self.sums_split_product = False  # each of its launches sums the parts that the one before it made
+
+    @cached_property
+    def analyses(self) -> list[FunctionAnalysis]:
+        """The kernel's own function first. Empty where the code is missing or was not decoded."""
+        kernel, graphs = self.kernel, self._graphs
+        is_decoded = kernel.has_code and all(function in graphs for function in kernel.functions)
+        return analyses_of(kernel, graphs) if is_decoded else []
 
     def runs_in(self, framework: str) -> bool:
         return self.framework is not None and self.framework.name == framework
@@ -91,8 +96,9 @@ class Case:
     @property
     def is_product_by_shapes(self) -> bool:
         """Whether it has no code, and is the product of its operators. The others only help it, by name."""
-        is_named = family_named(self.kernel.name) or not self.kernel.launches
-        return not self.kernel.has_code and bool(self.calls and is_named)
+        if self.kernel.has_code or not self.calls:
+            return False
+        return bool(family_named(self.kernel.name) or not self.kernel.launches)
 
     @cached_property
     def number_type(self) -> str | None:
@@ -250,6 +256,20 @@ class Case:
     def products(self) -> list[Sums]:
         """Those of the sums that reuse an operand, or may."""
         return [each for each in self.sums if each.reuse.product is not Product.NONE]
+
+    @cached_property
+    def has_scalar_products(self) -> bool:
+        """Whether it has such products, and none on the matrix units."""
+        return not self.multiplies and bool(self.products)
+
+    @cached_property
+    def largest_sum(self) -> tuple[str, ...]:
+        """Without matrix instructions, the form that multiplies in its largest sum, and any shuffle."""
+        if self.matrix or not self.sums:
+            return ()
+        analysis, products, _ = self.sums[0]
+        shuffles = self.works[analysis].shuffles if Way.WARP in products.ways else ()
+        return (*forms_at(analysis, products.positions, 1), *forms_at(analysis, shuffles, 1))
 
     @cached_property
     def emulations(self) -> dict[str, Location]:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sassinspect.analysis.cfg.graph import Graph, graphs_of
+from sassinspect.analysis.cfg.decoding import Graphs
+from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.analysis.flops.forms import keep_descriptors, read_descriptors
 from sassinspect.analysis.profile.traffic import Traffic
 from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.conclusions import conclude
 from sassinspect.diagnosis.efficiency import Efficiency
 from sassinspect.diagnosis.headline import headline
 from sassinspect.diagnosis.network import LayerProduct, layer_products
@@ -16,7 +18,7 @@ from sassinspect.diagnosis.owners import Owner
 from sassinspect.diagnosis.rules import INPUT_RULES, findings_of
 from sassinspect.diagnosis.setting import Setting, setting_of
 from sassinspect.diagnosis.survey import Survey
-from sassinspect.errors import ToolError
+from sassinspect.diagnosis.trifles import trifles_among
 from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Finding
 from sassinspect.model.kernel import Kernel, Product
@@ -43,7 +45,7 @@ class Explanation:
     findings: tuple[Finding, ...]  # on the whole input
     kernels: Mapping[Kernel, tuple[Finding, ...]]  # every entry, the top ones first
     detailed: tuple[Kernel, ...]  # the top ones; the others have only the findings that need no decoding
-    graphs: Mapping[Function, Graph]
+    graphs: Mapping[Function, Graph]  # of the detailed ones; each is built when it is first asked for
     warnings: tuple[str, ...]
     is_brief: bool = False  # there are too many kernels to show each, and none was asked for
     setting: Setting = field(default_factory=Setting)
@@ -53,39 +55,48 @@ class Explanation:
     efficiency: Mapping[Kernel, Efficiency] = field(default_factory=dict)  # of those `used` or `present`
 
 
-def explain(survey: Survey, top: int | None = None) -> Explanation:
-    """All findings. Without a disassembler, those on counters remain, with a warning."""
+def explain(
+    survey: Survey, top: int | None = None, *, in_short: bool = False, with_graphs: bool = False
+) -> Explanation:
+    """All findings. Without a disassembler, those on counters remain, with a warning.
+
+    `in_short` says that only the short form will be shown, if the input has one. `with_graphs` says that
+    all graphs will be asked for, so that they are built once, here, and not in each worker as well.
+    """
     detailed = survey.top(top)
+    may_be_brief = top is None and not survey.selection and len(survey.kernels) > FEW_KERNELS
     warnings = []
     if len(detailed) < len(survey.kernels):
         warnings.append(
             f"only the top {len(detailed)} of {len(survey.kernels):,} kernels are explained in full; "
             "see -k, --top and --all"
         )
-    graphs: dict[Function, Graph] = {}
-    try:
-        graphs = graphs_of(
-            (function for kernel in detailed for function in kernel.functions), warnings.append
-        )
-    except ToolError as error:
-        warnings.append(f"the verdicts hold, but the code is not explained: {error}")
-    if damaged := [graph for graph in graphs.values() if graph.undecoded]:
-        names = listed((survey.names.get(each.function.name, each.function.name) for each in damaged), 3)
-        count = counted(sum(graph.undecoded for graph in damaged), "instruction")
-        warnings.append(f"{count} of {names} could not be decoded")
+    trifles = trifles_among(detailed, survey) if in_short and may_be_brief else ()
+    detailed = [kernel for kernel in detailed if kernel not in trifles]
+    graphs = Graphs(function for kernel in detailed for function in kernel.functions)
+    if with_graphs:
+        list(graphs)
     chosen = set(detailed)
     setting = setting_of(survey)
     cases = [Case(kernel, graphs if kernel in chosen else {}, setting) for kernel in survey.ranked()]
-    for case in cases:
-        for analysis in case.analyses:
+    with_code = [case for case in cases if case.kernel in chosen and case.kernel.has_code]
+    concluded = conclude(with_code, graphs, survey.warnings)
+    for case in with_code:
+        for analysis in () if case in concluded else case.analyses:
             keep_descriptors(analysis)
+    warnings += _of_decoding(graphs, survey)
     read_descriptors([kernel for kernel in survey.kernels if kernel.launches])
     splits = split_reductions(cases)
     for case in cases:
         case.sums_split_product = bool(splits) and all(launch in splits for launch in case.kernel.launches)
-    findings = {case.kernel: findings_of(case) for case in cases}
+    findings = {
+        case.kernel: concluded[case].findings_for(case) if case in concluded else findings_of(case)
+        for case in cases
+    }
     general = tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases))
     overview = overview_of(cases, findings, general, splits)
+    if trifles and (general or not overview):  # what is said of the whole input must rest on all of it
+        return explain(survey, top)
     return Explanation(
         survey,
         headline(survey),
@@ -94,10 +105,22 @@ def explain(survey: Survey, top: int | None = None) -> Explanation:
         tuple(detailed),
         graphs,
         tuple(warnings),
-        bool(overview) and top is None and not survey.selection and len(cases) > FEW_KERNELS,
+        bool(overview) and may_be_brief,
         setting,
         {case.kernel: Nature(case.reuse.product, case.owner, case.traffic, case.data_type) for case in cases},
         layers=tuple(layer_products(cases)),
         overview=overview,
         efficiency={case.kernel: case.efficiency for case in cases if case.efficiency},
     )
+
+
+def _of_decoding(graphs: Graphs, survey: Survey) -> list[str]:
+    """The warnings."""
+    warnings = graphs.left_out
+    if graphs.failure:
+        warnings.append(f"the verdicts hold, but the code is not explained: {graphs.failure}")
+    if damaged := [graph for graph in graphs.built if graph.undecoded]:
+        names = listed((survey.names.get(each.function.name, each.function.name) for each in damaged), 3)
+        count = counted(sum(graph.undecoded for graph in damaged), "instruction")
+        warnings.append(f"{count} of {names} could not be decoded")
+    return warnings

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sassinspect.analysis.patterns.arithmetic import Way
-from sassinspect.diagnosis.case import Case, forms_at
+from sassinspect.diagnosis.case import Case
 from sassinspect.model.code import Layer
 from sassinspect.model.kernel import Kernel
 
@@ -29,8 +28,5 @@ def layer_products(cases: Sequence[Case]) -> Iterator[LayerProduct]:
         if case.matrix:  # a tactic's kernel runs once for each of its layers
             opcodes = tuple(dict.fromkeys(form.opcode for form in case.matrix))
             yield from (LayerProduct((layer,), case.kernel, opcodes, True, False) for layer in layers)
-        elif case.sums:
-            analysis, products, _ = case.sums[0]
-            shuffles = case.works[analysis].shuffles if Way.WARP in products.ways else ()
-            forms = (*forms_at(analysis, products.positions, 1), *forms_at(analysis, shuffles, 1))
-            yield LayerProduct(layers, case.kernel, forms, False, bool(shuffles))
+        elif forms := case.largest_sum:
+            yield LayerProduct(layers, case.kernel, forms, False, len(forms) > 1)

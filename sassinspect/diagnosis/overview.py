@@ -117,7 +117,7 @@ def _use(case: Case) -> Spent:
         return Spent.MATRIX if case.kernel.kind == "kernel" else Spent.UNKNOWN
     if verdict in (Verdict.PRESENT, Verdict.UNKNOWN):
         return Spent.PRESENT if verdict is Verdict.PRESENT and case.kernel.kind == "kernel" else Spent.UNKNOWN
-    if case.products or case.emulations:
+    if case.has_scalar_products or case.emulations:
         return _OFF_UNITS[case.reuse.product]
     certain = case.is_understood if verdict is Verdict.IDLE else case.has_no_product
     return Spent.REST if certain else Spent.UNKNOWN
@@ -148,7 +148,7 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     summing = [
         case.kernel
         for case in cases
-        if case.kernel.launches and _SPLIT_SUM.search(case.kernel.name) and not case.products
+        if case.kernel.launches and _SPLIT_SUM.search(case.kernel.name) and not case.has_scalar_products
         if case.kernel.verdict is Verdict.NONE
         or (case.kernel.verdict is Verdict.UNKNOWN and not family_named(case.kernel.name))
     ]
@@ -157,7 +157,7 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     products = {
         (case.kernel.file, launch.process, launch.id): case.kernel
         for case in cases
-        if case.products or case.reuse.product in (Product.MATRIX, Product.VECTOR)
+        if case.has_scalar_products or case.reuse.product in (Product.MATRIX, Product.VECTOR)
         for launch in case.kernel.launches
     }
     return {

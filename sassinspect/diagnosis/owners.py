@@ -71,6 +71,7 @@ def hint_in(kernel: Kernel) -> str | None:
     return named[0] if pattern and (named := re.search(pattern, kernel.name)) else None
 
 
+@lru_cache(maxsize=1 << 14)
 def layout_job(symbol: str) -> str | None:
     """The job for which a library's kernel is named: "reorders" or "pads" the tensors of a convolution."""
     return next(

@@ -111,6 +111,8 @@ class Survey:
                 return f" (its launches are {min(ids)} to {max(ids)})"
         archs = {arch for program in self.programs for arch in program.skipped}
         archs.update(filter(None, map(_arch, launches)))
+        binaries = (program for program in self.programs if not program.launches)
+        archs.update(image.arch for program in binaries for image in program.images if image.names)
         archs.update(
             filter(None, (code.function.arch for program in self.programs for code in program.codes))
         )

@@ -41,6 +41,14 @@ class InstructionSet(Protocol):
     def decode(self, functions: Sequence[Function]) -> list[tuple[Instruction, ...]]:
         """The instructions of each function, in as few disassembler runs as possible."""
 
+    def decoders(
+        self, functions: Sequence[Function], meanwhile: Callable[[], object]
+    ) -> list[Callable[[], tuple[Instruction, ...]]]:
+        """The same, with the parsing of each left until it is asked for. `meanwhile` runs beside the rest."""
+
+    def decoder_stamp(self) -> str:
+        """What `decode` depends on, apart from the functions' bodies and this package."""
+
     def listing(
         self, codes: Sequence[Code], decoded: Mapping[Function, Sequence[Instruction]]
     ) -> Iterator[str]:

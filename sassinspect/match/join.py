@@ -1,14 +1,15 @@
 """Gives the launches of a counter log, or of a report without SASS, their code from other files."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
 from sassinspect.isa import instruction_set
 from sassinspect.isa.amd import targets
 from sassinspect.isa.nvidia.arch import sm_number
-from sassinspect.match.spelling import spelling
+from sassinspect.match.spelling import Spelling, spelling
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code
 from sassinspect.model.launch import Launch
@@ -19,6 +20,9 @@ from sassinspect.profilers import profiler
 from sassinspect.readers.io.source import Request
 
 _NAMES_SHOWN = 3
+#: A name from the source, as against one that a demangler spells out: int, lambda2, basic_string, nullptr_t.
+_OWN_WORD = re.compile(r"(?!basic_|char_traits|\w*_t$)[a-zA-Z][a-z\d]*[A-Z_]\w*")
+_MOST_MARKS = 16
 
 
 def with_code(
@@ -37,10 +41,17 @@ def with_code(
             if code.function.is_kernel is not False:
                 by_name[code.function.name].append(code)
     failures: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    symbols = _Symbols(by_name)
 
     @cache
     def find(name: str, arch: Arch | None) -> Code | None:
-        found = _choose([code for symbol in _symbols(name, by_name) for code in by_name[symbol]], arch)
+        codes = [code for symbol in symbols.meant_by(name) for code in by_name[symbol]]
+        is_for_other_gpus = not codes and arch and any(other.skipped for other in code_programs)
+        found = (
+            f"no kernel of that name for {arch}"
+            if is_for_other_gpus and request.runs
+            else _choose(codes, arch)
+        )
         if isinstance(found, Code):
             return found
         failures[found][_short(name)] = None
@@ -85,26 +96,57 @@ def _short(name: str) -> str:
     return spelling(demangle(name)).function or name
 
 
-def may_be_launched(programs: Sequence[Program]) -> Callable[[str], bool]:
-    """A quick test of a symbol, which holds its function's name verbatim."""
-    names = {launch.name for program in programs for launch in program.launches}
-    functions = cache(lambda: {spelling(demangle(name)).function for name in names})
-    return lambda symbol: symbol in names or any(function in symbol for function in functions())
+def narrowed(request: Request, programs: Sequence[Program]) -> Request:
+    """The request for the code of some profiles: the kernels that they may name, for their GPUs."""
+    launches = [launch for program in programs for launch in program.launches]
+    names, gpus = {launch.name for launch in launches}, {launch.device.arch for launch in launches}
+    marks: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for name in names:
+        wanted = spelling(demangle(name))
+        marks[wanted.function].add(_marks(wanted))
+
+    def wants_kernel(symbol: str) -> bool:
+        return symbol in names or any(
+            all(mark in symbol for mark in own)
+            for function in marks
+            if function in symbol
+            for own in marks[function]
+        )
+
+    def runs(arch: Arch) -> bool:
+        return any(preference(arch, gpu) >= 0 for gpu in gpus)
+
+    is_known = gpus and all(map(sm_number, gpus))
+    return replace(request, wants_kernel=wants_kernel, runs=runs if is_known else None, is_for_code=True)
 
 
-def _symbols(name: str, by_name: dict[str, list[Code]]) -> list[str]:
-    """The kernels that this name could mean."""
-    is_symbol = name.startswith("_Z")
-    if is_symbol and name in by_name:
-        return [name]
-    wanted = spelling(demangle(name))
-    # A symbol holds its function's name verbatim, which spares demangling a whole library.
-    candidates = [
-        symbol
-        for symbol in by_name
-        if wanted.function in symbol and not (is_symbol and symbol.startswith("_Z"))
-    ]
-    return [symbol for symbol in candidates if symbol == name or wanted.fits(spelling(demangle(symbol)))]
+def _marks(wanted: Spelling) -> tuple[str, ...]:
+    """Words that a fitting symbol holds verbatim, as it does its function's name. They spare demangling."""
+    return tuple(dict.fromkeys(filter(_OWN_WORD.fullmatch, wanted.arguments or ())))
+
+
+class _Symbols:
+    """Finds the symbols that a name could mean. All are searched only once for each function's name."""
+
+    def __init__(self, symbols: Collection[str]) -> None:
+        self._all = symbols
+        self._holding = cache(self._with_word)
+
+    def _with_word(self, words: tuple[str, ...]) -> Sequence[str]:
+        among = self._holding(words[:-1]) if words[1:] else self._all
+        return [symbol for symbol in among if words[-1] in symbol]
+
+    def meant_by(self, name: str) -> list[str]:
+        is_symbol = name.startswith("_Z")
+        if is_symbol and name in self._all:
+            return [name]
+        wanted = spelling(demangle(name))
+        return [
+            symbol
+            for symbol in self._holding((wanted.function, *_marks(wanted)[:_MOST_MARKS]))
+            if not (is_symbol and symbol.startswith("_Z"))
+            and (symbol == name or wanted.fits(spelling(demangle(symbol))))
+        ]
 
 
 def _choose(codes: list[Code], gpu: str | None) -> Code | str:

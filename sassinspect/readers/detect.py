@@ -33,6 +33,8 @@ _READERS = (
     "amd.listing",
 )
 
+_SOURCE_CODE = (".py", ".pyi", ".pyc", ".h", ".hpp", ".cuh", ".c", ".cc", ".cpp", ".cu", ".cmake", ".jinja")
+
 _NSYS = "it is an Nsight Systems report, which only `nsys` reads. Export it: nsys export --type sqlite {}"
 #: Files that people bring by mistake, by their first bytes.
 _MISTAKES = {
@@ -48,7 +50,14 @@ def read_path(path: str, request: Request, named: Collection[str] = ()) -> list[
         return [read_source(open_source(path), request)]
     from sassinspect.readers.folders import read_folder
 
-    return read_folder(path, request, read_source, named)
+    return read_folder(path, request, _read_unless_source if request.is_for_code else read_source, named)
+
+
+def _read_unless_source(source: Source, request: Request) -> Program:
+    """PyTorch's environment has 15,000 such files, and every reader of text would try each."""
+    if source.name.endswith(_SOURCE_CODE):
+        raise NotOursError(f"{source.name}: it is source code")
+    return read_source(source, request)
 
 
 def read_source(source: Source, request: Request) -> Program:

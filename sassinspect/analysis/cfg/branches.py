@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.graph import Graph, reachable
 from sassinspect.analysis.dataflow.values import Origin, Value, Values, backward_slice
+from sassinspect.analysis.digraphs import nx
 from sassinspect.model.instruction import Action, OperandKind
 from sassinspect.model.launch import InstructionCounts
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.graph import Graph, reachable
+from sassinspect.analysis.digraphs import nx
 
 _Routine = tuple[str, int]  # a function's name, and an entry in it
 _THROUGH_POINTER: _Routine = ("", -1)

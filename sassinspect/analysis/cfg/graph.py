@@ -8,10 +8,9 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple, TypeVar
 
-import networkx as nx
-
 from sassinspect import limits
 from sassinspect.analysis.cfg.loops import Loop, find_loops
+from sassinspect.analysis.digraphs import nx
 from sassinspect.errors import ToolError
 from sassinspect.isa import instruction_set
 from sassinspect.model.code import Function
@@ -157,36 +156,44 @@ def graphs_of(
     One that is beyond a limit is an error, or given `warn`, is left out.
     """
 
-    def within(function: Function, count: int, noun: str, limit: int) -> bool:
-        if count > limit:
-            message = f"{function.name} has {count:,} {noun}, above the limit of {limit:,} for a graph"
-            if warn is None:
-                raise ToolError(f"{message}: choose other kernels with -k")
-            warn(message)
-        return count <= limit
+    def is_within(excess: str | None) -> bool:
+        if excess and warn:
+            warn(excess)
+        elif excess:
+            raise ToolError(f"{excess}: choose other kernels with -k")
+        return not excess
 
     by_set = defaultdict(list)
     for function in dict.fromkeys(functions):
-        size = function.census.instructions if function.census else 0
-        if within(function, size, "instructions", limits.MAX_FUNCTION_INSTRUCTIONS):
+        if is_within(excess_of(function)):
             by_set[instruction_set(function.arch)].append(function)
     graphs = {
-        function: build_graph(function, instructions)
+        function: build_graph(function, decoder())
         for isa, batch in by_set.items()
-        for function, instructions in zip(batch, isa.decode(batch), strict=True)
+        for function, decoder in zip(batch, isa.decoders(batch, lambda: nx.DiGraph), strict=True)
     }
-    return {
-        function: graph
-        for function, graph in graphs.items()
-        if within(function, len(graph.blocks), "blocks", limits.MAX_BLOCKS)
-        and within(function, _depth_if_deep(graph), "nested loops", limits.MAX_LOOP_DEPTH)
-    }
+    return {function: graph for function, graph in graphs.items() if is_within(excess_of_graph(graph))}
 
 
-def _depth_if_deep(graph: Graph) -> int:
-    """A graph with few blocks cannot be deep, and need not pay for finding its loops."""
-    is_small = len(graph.blocks) <= limits.MAX_LOOP_DEPTH
-    return 0 if is_small else max((loop.depth for loop in graph.loops), default=0)
+def excess_of(function: Function) -> str | None:
+    """Which limit keeps a function from being decoded, if one does."""
+    size = function.census.instructions if function.census else 0
+    return _excess(function, size, "instructions", limits.MAX_FUNCTION_INSTRUCTIONS)
+
+
+def excess_of_graph(graph: Graph) -> str | None:
+    """Which limit keeps a graph from being used, if one does. One with few blocks cannot be deep."""
+    if excess := _excess(graph.function, len(graph.blocks), "blocks", limits.MAX_BLOCKS):
+        return excess
+    loops = graph.loops if len(graph.blocks) > limits.MAX_LOOP_DEPTH else ()
+    depth = max((loop.depth for loop in loops), default=0)
+    return _excess(graph.function, depth, "nested loops", limits.MAX_LOOP_DEPTH)
+
+
+def _excess(function: Function, count: int, noun: str, limit: int) -> str | None:
+    if count <= limit:
+        return None
+    return f"{function.name} has {count:,} {noun}, above the limit of {limit:,} for a graph"
 
 
 def build_graph(function: Function, instructions: tuple[Instruction, ...]) -> Graph:

@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.dataflow.values import Origin, Value, Values, backward_slice
+from sassinspect.analysis.digraphs import nx
 from sassinspect.model.instruction import Action, Class, Flow
 
 SCRATCH = ("shared", "local")

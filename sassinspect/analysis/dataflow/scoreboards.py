@@ -3,9 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.graph import Graph
+from sassinspect.analysis.digraphs import nx
 
 
 class Holders(NamedTuple):

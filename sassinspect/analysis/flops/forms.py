@@ -46,6 +46,8 @@ class MatrixForm(NamedTuple):
 
 
 _Kind = tuple[Form, Multiply]
+#: What the descriptors of a function say, by position.
+Descriptors = Mapping[int, _Kind]
 
 
 def matrix_forms(kernel: Kernel, *, decode: bool = True) -> list[MatrixForm]:
@@ -122,9 +124,20 @@ def keep_descriptors(analysis: FunctionAnalysis) -> None:
         shelf.append({at: (instructions[at].form, each) for at in positions if (each := analysis.matrix(at))})
 
 
+def descriptors_of(analysis: FunctionAnalysis) -> Descriptors:
+    keep_descriptors(analysis)
+    return _described(analysis.graph.function)
+
+
+def restore_descriptors(function: Function, descriptors: Descriptors) -> None:
+    """Keep those that another process has read."""
+    if _has_descriptors(function):
+        _shelf(function)[:] = [descriptors]
+
+
 @lru_cache(maxsize=1 << 15)
-def _shelf(function: Function) -> list[Mapping[int, _Kind]]:
-    """A place for what a function's descriptors say, by position. Empty until they have been read."""
+def _shelf(function: Function) -> list[Descriptors]:
+    """A place for what a function's descriptors say. Empty until they have been read."""
     return []
 
 
@@ -155,7 +168,7 @@ def _read(functions: Sequence[Function]) -> None:
             shelf += [] if shelf else [{}]
 
 
-def _described(function: Function) -> Mapping[int, _Kind]:
+def _described(function: Function) -> Descriptors:
     return next(iter(_shelf(function)), {}) if _has_descriptors(function) else {}
 
 

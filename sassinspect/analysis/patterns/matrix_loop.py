@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.graph import Graph, reachable
 from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.dataflow.values import Values
+from sassinspect.analysis.digraphs import nx
 from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.analysis.patterns.roles import Role, has_issuer, idle_positions, roles_of
 from sassinspect.model.instruction import Action, Awaited, Effect
@@ -112,11 +111,11 @@ def matrix_loop(analysis: FunctionAnalysis) -> MatrixLoop | None:
     """The loop that multiplies. None where most of the matrix instructions run in no loop."""
     graph = analysis.graph
     weights: Counter[Loop | None] = Counter()
-    multiplying = set()
+    multiplying, whole = set(), _with_their_fetches(analysis)
     for first, summary in analysis.blocks.items():
         if summary.matrix and not summary.dead and not graph.blocks[first].unreachable:
             inner, runs = graph.loop_at(first), analysis.runs(first)
-            loop = inner and _with_its_fetches(analysis, inner)
+            loop = inner and whole[inner]
             # Without counts, any loop outweighs straight code.
             weights[loop] += summary.matrix.total() * (runs if runs is not None else bool(loop))
             multiplying.add(first)
@@ -161,18 +160,23 @@ def _ran_in(analysis: FunctionAnalysis, loop: Loop) -> list[int]:
     return analysis.graph.positions(first for first in loop.blocks if not analysis.blocks[first].dead)
 
 
-def _with_its_fetches(analysis: FunctionAnalysis, loop: Loop) -> Loop:
+def _with_their_fetches(analysis: FunctionAnalysis) -> dict[Loop, Loop]:
     """A loop over one tile that was not unrolled belongs to the loop that fetches the tiles."""
-    outer: Loop | None = loop
-    while outer:
-        positions = _ran_in(analysis, outer)
+    graph, effects = analysis.graph, analysis.values.effects
+    writing: set[Loop | None] = set()
+    feeding: set[Loop | None] = set()
+    for loop in reversed(graph.loops):  # inner ones first
+        ran = graph.positions(first for first in loop.own_blocks if not analysis.blocks[first].dead)
+        if loop in writing or any(_writes_out(effects[at]) for at in ran):
+            writing |= {loop, loop.parent}
+        polls = (effects[at].polls for at in graph.positions(loop.own_blocks))
+        if loop in feeding or any(is_fetch(effects[at]) for at in ran) or any(polls):
+            feeding |= {loop, loop.parent}
+    fetching: dict[Loop | None, Loop | None] = {None: None}
+    for loop in graph.loops:
         # A loop that also writes results is the one over output tiles.
-        if any(_writes_out(analysis.values.effects[at]) for at in positions):
-            break
-        if any(is_fetch(analysis.values.effects[at]) for at in positions) or _polls(analysis, outer):
-            return outer
-        outer = outer.parent
-    return loop
+        fetching[loop] = None if loop in writing else loop if loop in feeding else fetching[loop.parent]
+    return {loop: fetching[loop] or loop for loop in graph.loops}
 
 
 def _nested_epilogue(analysis: FunctionAnalysis, loop: Loop) -> set[int]:
@@ -229,9 +233,15 @@ def _phases(
 
 def _settle_detours(graph: Graph, phases: dict[int, Phase], before: set[int]) -> None:
     """A loop before the matrix loop is before it as a whole, though its last blocks lead only back."""
+    multiplying: set[Loop | None] = set()
+    for loop in reversed(graph.loops):
+        if loop in multiplying or any(phases.get(first) is Phase.INSIDE for first in loop.own_blocks):
+            multiplying |= {loop, loop.parent}
+    detours: set[Loop | None] = set()
     for loop in graph.loops:
-        if loop.header in before and all(phases.get(first) is not Phase.INSIDE for first in loop.blocks):
-            phases.update(dict.fromkeys((first for first in loop.blocks if first in phases), Phase.BEFORE))
+        if loop.parent in detours or (loop.header in before and loop not in multiplying):
+            detours.add(loop)
+            phases.update({first: Phase.BEFORE for first in loop.own_blocks if first in phases})
 
 
 def _forward_edges(cfg: "nx.DiGraph[int]", entry: int) -> Iterator[tuple[int, int]]:

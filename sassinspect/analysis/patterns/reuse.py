@@ -11,10 +11,9 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-import networkx as nx
-
 from sassinspect.analysis.dataflow.indices import Indices, Part, Parts, trips_of
 from sassinspect.analysis.dataflow.values import Origin, Value, backward_slice
+from sassinspect.analysis.digraphs import nx
 from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.analysis.patterns.arithmetic import Products, Way, Work
 from sassinspect.model.instruction import Action, Index

@@ -7,10 +7,9 @@ the results. The branch may stand before their loops, or inside one loop over th
 from collections.abc import Collection, Mapping
 from enum import StrEnum
 
-import networkx as nx
-
 from sassinspect.analysis.cfg.graph import reachable
 from sassinspect.analysis.cfg.loops import Loop
+from sassinspect.analysis.digraphs import nx
 from sassinspect.analysis.function import FunctionAnalysis
 from sassinspect.analysis.profile.evidence import has_descriptor
 from sassinspect.model.instruction import Action, Awaited, Flow

@@ -20,14 +20,16 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
     """The widening between a load and these multiplies, also through shared memory."""
     multiplies = list(multiplies)
     wide = values.effects[multiplies[0]].number_type
-    if wide is None:
+    if wide is None or not _may_widen(values, wide):
         return None
+    factors, last = values.inputs(multiplies, 2), max(multiplies)
     # Data in blocks is scaled between its conversion and a matrix instruction.
     is_matrix = values.effects[multiplies[0]].action is Action.MATRIX
-    behind = _feeding(values, multiplies, _PASSING)
-    scaled = _feeding(values, multiplies, (*_PASSING, Action.MULTIPLY)) if is_matrix else ()
+    may_scale = is_matrix and any(effect.source_type in _IN_BLOCKS for effect in values.effects)
+    behind = _feeding(values, factors, last, _PASSING)
+    scaled = _feeding(values, factors, last, (*_PASSING, Action.MULTIPLY)) if may_scale else ()
     behind.update(value for value in scaled if values.effects[value.position].source_type in _IN_BLOCKS)
-    unconverted = _feeding(values, multiplies, (Action.MOVE, Action.SELECT)) if wide == "fp32" else ()
+    unconverted = _feeding(values, factors, last, (Action.MOVE, Action.SELECT)) if wide == "fp32" else ()
     found: dict[str, set[int]] = {}
     for value in behind:
         effect = values.effects[value.position]
@@ -48,12 +50,20 @@ def widening(values: Values, multiplies: Iterable[int]) -> Widening | None:
     return Widening(narrow, wide, tuple(sorted(found[narrow])))
 
 
-def _feeding(values: Values, multiplies: list[int], through: Container[Action]) -> set[Value]:
+def _may_widen(values: Values, wide: str) -> bool:
+    """A quick look at all instructions, which spares most kernels the following of their values."""
+    if wide == "int32" and any(effect.bits == 8 for effect in values.effects):
+        return True
+    sources = {effect.source_type for effect in values.effects} - {"int32"}
+    return any(bits_of(narrow) < bits_of(wide) for narrow in sources if narrow)
+
+
+def _feeding(values: Values, factors: list[Value], last: int, through: Container[Action]) -> set[Value]:
     """The values behind the factors, and where those come from shared memory, behind what is stored there."""
-    behind = set(values.behind(values.inputs(multiplies, 2), through))
+    behind = set(values.behind(factors, through))
     if any(_is_load(values, value, "shared") for value in behind):
         # Only a store before the last multiply can feed one. Later ones are the epilogue's.
-        effects = enumerate(values.effects[: max(multiplies)])
+        effects = enumerate(values.effects[:last])
         stores = [at for at, each in effects if each.action is Action.STORE and each.space == "shared"]
         behind.update(values.behind(values.inputs(stores), through))
     return behind

@@ -2,6 +2,7 @@
 """AMD's code as an `InstructionSet`."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from sassinspect.isa.amd import decode as decoder
 from sassinspect.isa.amd.effects import effects
@@ -51,6 +52,17 @@ def most_executions(function: Function, names: Collection[str]) -> int | None:
 
 def decode(functions: Sequence[Function]) -> list[tuple[Instruction, ...]]:
     return list(map(decoder.decode, functions))
+
+
+def decoders(
+    functions: Sequence[Function], meanwhile: Callable[[], object]
+) -> list[Callable[[], tuple[Instruction, ...]]]:
+    meanwhile()
+    return [partial(decoder.decode, function) for function in functions]
+
+
+def decoder_stamp() -> str:
+    return ""  # the readers have disassembled already
 
 
 def form_named(mnemonic: str) -> Form:

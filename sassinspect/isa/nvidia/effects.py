@@ -20,15 +20,29 @@ _CALL = Effect(Action.COMPUTE, ("R4", "R5"), (("R4", "R5", "R6", "R7"),))
 
 Operands = Sequence[Operand]
 
+_MOST_REMEMBERED = 1 << 15
+_by_text: dict[str, Effect] = {}
+
 
 def effects(instructions: Sequence[Instruction]) -> list[Effect]:
-    return list(map(_effect, instructions))
+    if len(_by_text) > _MOST_REMEMBERED:
+        _by_text.clear()
+    known, call = _by_text.get, Flow.CALL
+    return [
+        _CALL if each.flow is call and not each.targets else known(each.text) or _remembered(each)
+        for each in instructions
+    ]
+
+
+def _remembered(instruction: Instruction) -> Effect:
+    effect = _effect(instruction)
+    if instruction.operands:  # a word without a text has none, and its form depends on the architecture
+        _by_text[instruction.text] = effect
+    return effect
 
 
 def _effect(instruction: Instruction) -> Effect:
     opcode, modifiers, operands, form = instruction[3:7]
-    if instruction.flow is Flow.CALL and not instruction.targets:
-        return _CALL
     effect = meaning(opcode, modifiers, form)
     if not operands or effect.action is Action.NONE or effect.awaits is Awaited.MATRIX:
         groups = _last_number(operands) if effect.awaits is Awaited.MATRIX else None

@@ -11,13 +11,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from sassinspect import limits, processes
+from sassinspect import limits, processes, workers
+from sassinspect.cache import stamp_of
 from sassinspect.errors import ToolError
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
 
@@ -26,13 +28,17 @@ _BAD_ADDRESS = re.compile(r"at address 0x([0-9a-f]+)")
 _NOP = bytes.fromhex("1879000000000000 0000000000c00f00")
 _MOST_RUNS = 4  # on one stretch of code. As a rule, the first names all illegal words
 _MOST_STRETCHES = 16  # of one piece: enough to find one damaged function among 200 by halving
-# nvdisasm starts in the time that it takes for 20,000 instructions, so smaller pieces gain nothing.
-_SMALLEST_PIECE_BYTES = 20_000 * WORD_BYTES
-_LARGEST_PIECE_BYTES = 200_000 * WORD_BYTES
+# nvdisasm starts in the time that it takes for 15,000 instructions, so smaller pieces gain nothing.
+_SMALLEST_PIECE_BYTES = 15_000 * WORD_BYTES
+_LARGEST_PIECE_BYTES = 100_000 * WORD_BYTES
+_MOST_AT_ONCE = 4  # each takes about 100 MB
+_FIRST_SPECIFIC = 90
 _ALIGNMENT = 128  # keeps old code's control words with their instructions
 
+_turns = threading.Semaphore(_MOST_AT_ONCE)
 
-class _GaveUpError(ToolError):
+
+class GaveUpError(ToolError):
     """nvdisasm fails on this code, and would read other code."""
 
 
@@ -55,6 +61,22 @@ def find() -> str | None:
     return next(_candidates(), None)
 
 
+def stamp() -> str:
+    """What stands for the programs in the key of a cached answer. Empty if there is none."""
+    try:
+        return "\n".join(map(stamp_of, _candidates()))
+    except (ToolError, OSError):
+        return ""
+
+
+def target_of(arch: str) -> str:
+    """The name under which nvdisasm reads all instructions of an architecture's GPU."""
+    number = sm_number(arch) or 0
+    if number in (70, 72):
+        return "SM75"  # Turing's encoding includes Volta's, which nvdisasm 13 refuses by name
+    return f"SM{number}a" if number >= _FIRST_SPECIFIC else "SM" + arch.removeprefix("sm_")
+
+
 @cache
 def version(program: str) -> str | None:
     _, output, _ = _run([program, "--version"], limits.DISASSEMBLER_SECONDS)
@@ -62,21 +84,23 @@ def version(program: str) -> str | None:
     return match[1] if match else None
 
 
-def disassemble(code: bytes, arch: str, starts: Sequence[int] = ()) -> dict[int, str]:
-    """The text of each instruction by its offset in `code`, with branch targets counted from its start.
+def disassemble(code: bytes, arch: str, starts: Sequence[int] = (), base: int = 0) -> dict[int, str]:
+    """The text of each instruction by its address, where `code` lies at `base`. Branch targets are such too.
 
     An illegal word has an empty text. The few legal ones that nvdisasm prints nothing for have no entry.
     Given the `starts` of its functions, one that nvdisasm cannot read is all illegal, and the rest are read.
     """
-    cores = os.cpu_count() or 1
-    size = min(max(len(code) // cores, _SMALLEST_PIECE_BYTES), _LARGEST_PIECE_BYTES)
-    size += _ALIGNMENT - size % _ALIGNMENT
-    if len(code) <= size:
-        return _piece(code, 0, arch, starts)
+    # What is lost with damaged code depends on the cuts, so there they do not depend on the machine.
+    cores = min(workers.cores(), _MOST_AT_ONCE)
+    pieces = max(min(len(code) // _SMALLEST_PIECE_BYTES, _MOST_AT_ONCE if starts else cores), 1)
+    pieces *= -(-len(code) // (pieces * _LARGEST_PIECE_BYTES)) or 1
+    if pieces == 1:
+        return _piece(code, base, arch, starts)
+    size = -(-len(code) // (pieces * _ALIGNMENT)) * _ALIGNMENT
     texts: dict[int, str] = {}
     with processes.pool(cores) as pool:
-        bases = range(0, len(code), size)
-        for found in pool.map(lambda at: _piece(code[at : at + size], at, arch, starts), bases):
+        cuts = range(0, len(code), size)
+        for found in pool.map(lambda at: _piece(code[at : at + size], base + at, arch, starts), cuts):
             texts |= found
     return texts
 
@@ -93,7 +117,7 @@ def _piece(code: bytes, base: int, arch: str, starts: Sequence[int]) -> dict[int
         cuts = starts[bisect_right(starts, start) : bisect_left(starts, end)]
         try:
             texts |= _stretch(code[start - base : end - base], arch, [start, *cuts, end])
-        except _GaveUpError:
+        except GaveUpError:
             if not starts:
                 raise
             if cuts:
@@ -108,8 +132,7 @@ def _piece(code: bytes, base: int, arch: str, starts: Sequence[int]) -> dict[int
 def _stretch(code: bytes, arch: str, bounds: Sequence[int]) -> dict[int, str]:
     """`bounds` are the offsets at which its functions start, and that of its end."""
     number = sm_number(arch) or 0
-    # Turing's encoding includes Volta's, which nvdisasm 13 refuses by name.
-    target = "SM75" if number in (70, 72) else "SM" + arch.removeprefix("sm_")
+    target = target_of(arch)
     tried = False
     for program in _candidates():
         tried = True
@@ -162,7 +185,7 @@ def _disassemble(
     cause = " ".join(next(iter(errors.strip().splitlines()), f"exit status {status}").split())
     message = f"nvdisasm failed on {target} code: {cause}"
     is_about_the_code = named or "Illegal instruction" in errors or status == -signal.SIGSEGV
-    raise (_GaveUpError if is_about_the_code else ToolError)(message)
+    raise (GaveUpError if is_about_the_code else ToolError)(message)
 
 
 def _blank_words(code: bytes) -> set[int]:
@@ -175,7 +198,10 @@ def _blank_words(code: bytes) -> set[int]:
 
 def _run(command: list[str], seconds: float) -> tuple[int, str, str]:
     try:
-        done = processes.run(command, seconds)
+        # Into a file: a full pipe would hold it up whenever another thread has the interpreter.
+        with _turns, tempfile.TemporaryFile() as output:
+            done = processes.run(command, seconds, stdout=output.fileno())
+            output.seek(0)
+            return done.returncode, output.read().decode("latin-1"), done.stderr.decode("latin-1")
     except subprocess.TimeoutExpired:
         raise ToolError(f"nvdisasm did not finish within its limit of {seconds:.0f} s") from None
-    return done.returncode, done.stdout.decode("latin-1"), done.stderr.decode("latin-1")

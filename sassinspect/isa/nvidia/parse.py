@@ -6,8 +6,9 @@ numbers and literals taken out. An instruction's own numbers are then put back i
 
 import re
 from bisect import bisect_left
-from functools import cache, lru_cache
-from itertools import accumulate
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -22,8 +23,10 @@ _VARIABLE = re.compile(
     r"(?=[\da-f])((?:(?<=[^\w.][RP])|(?<=[^\w.]U[RP])|(?<=L_x_))\d+|(?<=[^\w.]0x)[\da-f]+"
     r"|(?<![\w.+])\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]\d+))\b"
 )
+_MNEMONIC = re.compile(r"((?:@!?U?P[\nT] )?)([A-Z][A-Z0-9_]*(?:\.\w+)*)(?= [^.]|\Z)")
 _LONGEST_NUMBER = 100  # digits. No disassembler prints more, and Python refuses to convert thousands
 _TOO_LONG = re.compile(rf"(?<![\da-f])[\da-f]{{{_LONGEST_NUMBER}}}")
+_UNDERSTOOD = tuple(Instruction._field_defaults.values())[1:]
 
 
 class _Template(NamedTuple):
@@ -38,11 +41,24 @@ class _Template(NamedTuple):
     bank: str | None
 
 
-class _Shape(NamedTuple):
+#: What makes an operand of its numbers, and where those are among the line's.
+_Slot = tuple[Callable[[tuple[str, ...]], Operand], slice]
+
+
+class _Syntax(NamedTuple):
     guard: Predicate | None  # its name is a format
+    mnemonic: list[str]
+    operand_text: str
+    kinds: tuple[OperandKind, ...]
+    descriptors: list[str]  # the name before each operand's bracket
+    operand: Callable[[int, range], _Slot]  # by its place, and the registers that it stands for
+
+
+class _Shape(NamedTuple):
+    guard: Predicate | None
     opcode: str
     modifiers: tuple[str, ...]
-    operands: tuple[tuple[_Template, slice], ...]  # each with its part of the line's numbers
+    operands: tuple[_Slot, ...]
     form: Form
 
 
@@ -53,20 +69,32 @@ def parser() -> Lark:
 
 def parse(text: str, offset: int = 0, control: Control | None = None) -> Instruction:
     """The instruction on a line. One that the grammar cannot read keeps the form that it was counted as."""
+    head, tail = _fields(text)
+    return tuple.__new__(Instruction, (offset, *head, control, *tail))  # in a third of the constructor's time
+
+
+@lru_cache(maxsize=1 << 15)
+def _fields(text: str) -> tuple[tuple[object, ...], tuple[object, ...]]:
+    """The fields of an instruction that follow its offset, and those that follow its control."""
     text = framing.clean(text)
     pieces = tuple(_VARIABLE.split(text.replace(".reuse", "")))  # a hint for the register cache
     shape = None if len(text) > _LONGEST_NUMBER and _TOO_LONG.search(text) else _shape(pieces[::2])
     if shape is None:
         parts = framing.split(text)
         form, modifiers = form_in(text), parts.modifiers if parts else ()
-        return Instruction(offset, text or form.name, None, form.opcode, modifiers, (), form, control, False)
+        return (text or form.name, None, form.opcode, modifiers, (), form), (False, *_UNDERSTOOD[1:])
     numbers = pieces[1::2]
     guard = shape.guard and Predicate(shape.guard.name.format(*numbers), shape.guard.negated)
-    operands = tuple([_operand(template, numbers[own]) for template, own in shape.operands])
-    return Instruction(offset, text, guard, shape.opcode, shape.modifiers, operands, shape.form, control)
+    operands = tuple([operand(numbers[own]) for operand, own in shape.operands])
+    return (text, guard, shape.opcode, shape.modifiers, operands, shape.form), _UNDERSTOOD
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 10)
+def _filler(template: _Template) -> Callable[[tuple[str, ...]], Operand]:
+    """Gives the operand for its numbers. Shapes share it, and so share the operands that it has made."""
+    return lru_cache(maxsize=1 << 12)(partial(_operand, template))
+
+
 def _operand(template: _Template, numbers: tuple[str, ...]) -> Operand:
     registers = []
     for name, steps in template.registers:
@@ -115,27 +143,44 @@ class _Line:
 
 @lru_cache(maxsize=1 << 14)
 def _shape(fixed: tuple[str, ...]) -> _Shape | None:
-    line = _Line(fixed)
+    joined = "\n".join(fixed)
+    named = _MNEMONIC.match(joined)
+    # Many mnemonics take the same operands, which the grammar need see only once.
+    syntax = _syntax(f"{named[1]}X{joined[named.end() :]}" if named else joined)
+    if syntax is None:
+        return None
+    opcode, *rest = named[2].split(".") if named else syntax.mnemonic
+    form = form_of(opcode, modifiers := tuple(rest), syntax.operand_text)
+    spans = widths(opcode, modifiers, form, syntax.kinds, syntax.descriptors)
+    return _Shape(syntax.guard, opcode, modifiers, tuple(map(syntax.operand, count(), spans)), form)
+
+
+@lru_cache(maxsize=1 << 13)
+def _syntax(joined: str) -> _Syntax | None:
+    """What the grammar makes of a line that has a line break for each of its numbers."""
+    line = _Line(tuple(joined.split("\n")))
     try:
         tree = parser().parse(line.text)
     except UnexpectedInput:
         return None
-    opcode, *modifiers = (token.lstrip(".") for token in _tokens(tree, "OPCODE", "MODIFIER"))
     nodes = _trees(tree)
     guard = None
     if nodes and nodes[0].data == "guard":
         node = nodes.pop(0)
         guard = Predicate(line.format(node.children[-1], node), bool(_tokens(node, "SIGN")))
-    form = form_of(opcode, tuple(modifiers), line.text[nodes[0].meta.start_pos :] if nodes else "")
     kinds = tuple(OperandKind[_trees(node)[0].data.upper()] for node in nodes)
-    names = [_tokens(_trees(node)[0], "DESCRIPTOR") for node in nodes]
-    spans = widths(opcode, tuple(modifiers), form, kinds, ["".join(each).rstrip(", ") for each in names])
-    operands = (
-        (_template(*facts, line), line.numbers_in(facts[0]))
-        for facts in zip(nodes, kinds, spans, strict=True)
+
+    def operand(at: int, span: range) -> _Slot:
+        return _filler(_template(nodes[at], kinds[at], span, line)), line.numbers_in(nodes[at])
+
+    return _Syntax(
+        None if guard in (Predicate("PT"), Predicate("UPT")) else guard,
+        [token.lstrip(".") for token in _tokens(tree, "OPCODE", "MODIFIER")],
+        line.text[nodes[0].meta.start_pos :] if nodes else "",
+        kinds,
+        ["".join(_tokens(_trees(node)[0], "DESCRIPTOR")).rstrip(", ") for node in nodes],
+        cache(operand),
     )
-    always = guard in (Predicate("PT"), Predicate("UPT"))
-    return _Shape(None if always else guard, opcode, tuple(modifiers), tuple(operands), form)
 
 
 def _template(node: Tree[Token], kind: OperandKind, span: range, line: _Line) -> _Template:

@@ -2,7 +2,7 @@
 """SASS as an `InstructionSet`. numpy and lark are imported only when a command needs them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sassinspect.isa.interface import Terms
 from sassinspect.isa.nvidia import forms as known
@@ -57,6 +57,20 @@ def decode(functions: Sequence[Function]) -> list[tuple[Instruction, ...]]:
     from sassinspect.isa.nvidia.decode import decode
 
     return decode(functions)
+
+
+def decoders(
+    functions: Sequence[Function], meanwhile: Callable[[], object]
+) -> list[Callable[[], tuple[Instruction, ...]]]:
+    from sassinspect.isa.nvidia.decode import decoders
+
+    return decoders(functions, meanwhile)
+
+
+def decoder_stamp() -> str:
+    from sassinspect.isa.nvidia import nvdisasm
+
+    return nvdisasm.stamp()
 
 
 def form_named(mnemonic: str) -> Form:

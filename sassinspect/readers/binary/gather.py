@@ -1,32 +1,33 @@
-"""Reads the payloads of a binary on all cores, and keeps of each only its functions' census."""
+"""Makes kernels of a binary's payloads, and keeps of each function only its census."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from functools import cache
 from typing import NamedTuple
 
-from sassinspect import processes
+from sassinspect import processes, workers
 from sassinspect.model.arch import Arch
-from sassinspect.model.code import Census, Code
+from sassinspect.model.code import Code, Function
 from sassinspect.model.program import Image, Program
 from sassinspect.phrases import counted, listed
 from sassinspect.readers.amd import code_object
 from sassinspect.readers.binary import ptx
+from sassinspect.readers.binary.index import Part, index_of
 from sassinspect.readers.binary.payload import Payload
 from sassinspect.readers.binary.scan import Search
-from sassinspect.readers.elf.counting import count, needs_disassembler
-from sassinspect.readers.elf.cubin import Cubin
+from sassinspect.readers.elf.counting import counts_in
+from sassinspect.readers.elf.cubin import bodies_in
+from sassinspect.readers.elf.directory import functions_in
 from sassinspect.readers.elf.relocatable import Unit, link_units
 from sassinspect.readers.io import pages
 from sassinspect.readers.io.checked import DamageError
 from sassinspect.readers.io.source import Request
+from sassinspect.readers.linking import link_module, linked
 
-_BATCH_BYTES = 4 << 20  # small cubins are counted together
 _BYTES_IN_FLIGHT = 256 << 20
-#: nvdisasm reads this much of cubins older than sm_70 in about ten seconds. More is read only on request.
-_OLD_BYTES_UNASKED = 4 << 20
+#: Below this, all cubins of a binary are counted, whichever kernels and GPUs are asked about.
+_SMALL_BYTES = 16 << 20
 
 
 class _Read(NamedTuple):
@@ -46,6 +47,9 @@ def gather(file: str, kind: str, payloads: list[Payload], request: Request, sear
     payloads = [
         each for each in payloads if not each.superseded or (each.kind == "cubin" and each.arch in built)
     ]
+    size = sum(each.size for each in payloads if each.kind != "code object")
+    if search.engines or 0 < size < _SMALL_BYTES:  # an engine's layers are matched with all of its kernels
+        request = replace(request, wants_kernel=None, runs=None)
     wanted = [payload for payload in payloads if payload.kind != "lto" and _may_be_wanted(payload, request)]
     skipped = {payload.arch for payload in payloads if not _may_be_wanted(payload, request)}
     wanted = [payload for payload in wanted if not payload.compiled]
@@ -69,7 +73,14 @@ def gather(file: str, kind: str, payloads: list[Payload], request: Request, sear
 
 
 def _may_be_wanted(payload: Payload, request: Request) -> bool:
-    return request.wants(payload.arch) or (payload.suffix_unknown and request.wants(Arch(payload.arch + "a")))
+    archs = (payload.arch, Arch(payload.arch + "a")) if payload.suffix_unknown else (payload.arch,)
+    if (
+        request.runs
+        and payload.kind != "code object"
+        and not (payload.kind == "cubin" and any(map(request.runs, archs)))
+    ):
+        return False
+    return any(map(request.wants, archs))
 
 
 def _without_superseded(payloads: list[Payload], results: list[_Read], search: Search) -> list[_Read]:
@@ -91,11 +102,11 @@ def _linked(results: list[_Read]) -> list[_Read]:
     for index, result in enumerate(results):
         if result.unit and result.image:
             units[result.image.arch][index] = result.unit
-    linked = list(results)
+    joined = list(results)
     for group in units.values():
         for index, codes in zip(group, link_units(list(group.values())), strict=True):
-            linked[index] = results[index]._replace(codes=codes)
-    return linked
+            joined[index] = results[index]._replace(codes=codes)
+    return joined
 
 
 def _without_stand_ins(payloads: list[Payload], results: list[_Read]) -> list[Code]:
@@ -107,64 +118,39 @@ def _without_stand_ins(payloads: list[Payload], results: list[_Read]) -> list[Co
         (code for result in results if result.image for code in result.codes),
         (code for result in results if not result.image for code in result.codes),
     )
-    linked: set[tuple[str, str | None]] = set()
+    finished: set[tuple[str, str | None]] = set()
     if any(payload.unlinked for payload in payloads):
-        linked = {
+        finished = {
             (name, image.arch) for payload, image in built if not payload.unlinked for name in image.names
         }
     codes: list[Code] = []
     for payload, result in zip(payloads, results, strict=True):
         if payload.kind == "ptx":
             codes += ptx.unless_compiled(result.codes, newest)
-        elif payload.unlinked and linked:
+        elif payload.unlinked and finished:
             kernels = (code for code in result.codes if code.function.is_kernel)
-            codes += [code for code in kernels if (code.function.name, code.function.arch) not in linked]
+            codes += [code for code in kernels if (code.function.name, code.function.arch) not in finished]
         else:
             codes += result.codes
     return codes
 
 
-def _batches(payloads: list[Payload]) -> Iterator[list[int]]:
-    """Indices of payloads of one kind and architecture."""
-
-    def key(index: int) -> tuple[str, str]:
-        return payloads[index].kind, payloads[index].arch
-
-    for _, indices in groupby(sorted(range(len(payloads)), key=key), key):
-        batch: list[int] = []
-        size = 0
-        for index in indices:
-            if batch and size + payloads[index].size > _BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-            batch.append(index)
-            size += payloads[index].size
-        yield batch
-
-
 def _read_all(payloads: list[Payload], request: Request) -> list[_Read]:
-    old = sum(each.size for each in payloads if each.kind == "cubin" and needs_disassembler(each.arch))
-    read_old = request.arch is not None or old <= _OLD_BYTES_UNASKED
-    batches = list(_batches(payloads))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    largest = max((payload.size for payload in payloads), default=0)
-    workers = max(1, min(cores, max(2, _BYTES_IN_FLIGHT // max(largest, 1))))
     results = [_Read()] * len(payloads)
-    done = 0
+    objects = [number for number, each in enumerate(payloads) if each.kind == "code object"]
+    others = [number for number, each in enumerate(payloads) if each.kind != "code object"]
+    for places, parts in index_of([payloads[number] for number in others], request):
+        own = [payloads[others[place]] for place in places]
+        for part in parts:
+            for place, result in _results(part, own, request):
+                results[others[places[place]]] = result
     deferred = None if request.arch or request.wants_kernel else code_object.why_deferred(payloads)
-
-    def read_batch(batch: list[Payload]) -> list[_Read]:
-        if batch[0].kind == "code object":
-            return [_read_code_object(payload, request, deferred) for payload in batch]
-        return _read(batch, request, read_old)
-
-    with processes.pool(workers) as pool:
-        reads = pool.map(read_batch, ([payloads[index] for index in batch] for batch in batches))
-        for batch, read in zip(batches, reads, strict=True):
-            for index, result in zip(batch, read, strict=True):
-                results[index] = result
-            done += len(batch)
-            request.progress("reading GPU code", done, len(payloads))
+    largest = max((payloads[number].size for number in objects), default=0)
+    with processes.pool(min(workers.cores(), max(2, _BYTES_IN_FLIGHT // max(largest, 1)))) as pool:
+        reads = pool.map(lambda number: _read_code_object(payloads[number], request, deferred), objects)
+        for done, (number, result) in enumerate(zip(objects, reads, strict=True), 1):
+            results[number] = result
+            request.progress("reading GPU code", done, len(objects))
     return results
 
 
@@ -182,46 +168,39 @@ def _read_code_object(payload: Payload, request: Request, deferred: str | None) 
         pages.release(payload.stored)
 
 
-def _read(batch: list[Payload], request: Request, read_old: bool) -> list[_Read]:
-    results = [_Read()] * len(batch)
-    cubins: dict[int, Cubin] = {}
-    contents: list[memoryview] = []
-    for index, payload in enumerate(batch):
-        try:
-            if payload.kind == "ptx":
-                results[index] = _Read(ptx.codes(payload.load(), payload.arch, payload.origin))
-                continue
-            arch = None if payload.suffix_unknown else payload.arch
-            cubin = Cubin(payload.load(), payload.origin, reload=payload.load, arch=arch)
-            if request.wants(cubin.arch):
-                if sections := list(cubin.tables.names):  # many cubins hold only data
-                    contents += cubin.tables.codes(sections)
-                    cubins[index] = cubin
-                else:
-                    results[index] = _Read(image=cubin.image)
-            else:
-                results[index] = _Read(skipped=cubin.arch)
-        except DamageError as error:
-            results[index] = _Read(problem=str(error))
-    counts = iter(_count(contents, max([batch[0].arch, *(each.arch for each in cubins.values())]), read_old))
-    for index, cubin in cubins.items():
-        try:
-            codes = cubin.codes(list(islice(counts, len(cubin.tables.names))))
-            unit = cubin.unit(codes)
-        except DamageError as error:
-            results[index] = _Read(problem=str(error))
-            continue
-        if layers := batch[index].layers:
-            codes = [replace(code, layers=layers.get(code.function.name, ())) for code in codes]
-        results[index] = _Read(codes, cubin.image, unit=unit and unit._replace(codes=codes))
-    pages.release(batch[-1].stored)
-    return results
+def _results(part: Part, payloads: Sequence[Payload], request: Request) -> Iterator[tuple[int, _Read]]:
+    """The same whether the index has more than was asked for or not."""
+    counts, start = cache(lambda: counts_in(part.tallies)), 0
+    for entry in part.entries:
+        payload, names = payloads[entry.place], entry.names or []
+        arch = payload.arch if entry.arch == payload.arch else Arch(entry.arch)
+        own = slice(start, start := start + (len(names) if entry.directory else 0))
+        result = _Read(image=Image(payload.origin, arch, tuple(names), payload.load))
+        if entry.names is None:
+            result = _Read(
+                ptx.codes_of(entry.ptx_kernels or {}, payload.arch, payload.origin), problem=entry.problem
+            )
+        elif not request.wants(arch):
+            result = _Read(skipped=arch)
+        elif entry.problem and entry.is_wanted(request):
+            result = _Read(problem=entry.problem)
+        elif entry.directory and entry.is_wanted(request):
+            bodies, undefined = bodies_in(payload.load), entry.undefined or []
+            calls = functions_in(names, entry.directory, counts()[own], arch, payload.origin, bodies)
+            result = result._replace(codes=_codes(calls, undefined, payload))
+            if entry.exported is not None:
+                by_name = dict(zip(names, calls, strict=True))
+                result = result._replace(unit=Unit(by_name, calls, entry.exported, undefined, result.codes))
+        yield entry.place, result
 
 
-def _count(contents: list[memoryview], arch: Arch, read_old: bool) -> Sequence[Census | str]:
-    if read_old or not needs_disassembler(arch):
-        return count(contents, arch)
-    reason = (
-        f"so much {arch} code is read only with `--arch {arch}`, which needs nvdisasm from CUDA 12 or older"
-    )
-    return [reason] * len(contents)
+def _codes(
+    calls: Mapping[Function, Sequence[str | None]], undefined: list[str], payload: Payload
+) -> list[Code]:
+    if any(calls.values()):
+        codes = link_module(calls, [*(each.name for each in calls if not each.is_kernel), *undefined], ())
+    else:
+        codes = linked(calls, Code)
+    if layers := payload.layers:
+        return [replace(code, layers=layers.get(code.function.name, ())) for code in codes]
+    return codes

@@ -37,23 +37,26 @@ def read(source: Source, request: Request) -> Program:
 
 
 def codes(data: memoryview, arch: Arch | None, origin: str | None) -> list[Code]:
+    return codes_of(kernels(data), arch, origin)
+
+
+def kernels(data: memoryview) -> dict[str, bool]:
+    """Whether each kernel has mma instructions, with the functions that it calls."""
     text = _COMMENT.sub(b"", data)
     heads = list(_ROUTINE.finditer(text))
     ends = [*(head.start() for head in heads[1:]), len(text)]
     bodies = [(head, text[head.end() : end]) for head, end in zip(heads, ends, strict=False)]
     helpers = _helpers_with_mma([(head["name"], body) for head, body in bodies if not head["entry"]])
-    found = {}
-    for head, body in bodies:
-        if head["entry"]:
-            name, has_mma = head["name"].decode(), _reaches_mma(body, helpers)
-            holds = ", with mma instructions" if has_mma else ""
-            missing = f"it is PTX only{holds}, compiled when the program runs"
-            found[name] = Code(
-                Function(name, arch, None, Body, origin, is_kernel=True, missing=missing),
-                known_gaps=frozenset({Gap.PTX_ONLY}),
-                ptx_has_mma=has_mma,
-            )
-    return list(found.values())
+    return {head["name"].decode(): _reaches_mma(body, helpers) for head, body in bodies if head["entry"]}
+
+
+def codes_of(found: Mapping[str, bool], arch: Arch | None, origin: str | None) -> list[Code]:
+    def code(name: str, has_mma: bool) -> Code:
+        missing = f"it is PTX only{', with mma instructions' * has_mma}, compiled when the program runs"
+        function = Function(name, arch, None, Body, origin, is_kernel=True, missing=missing)
+        return Code(function, known_gaps=frozenset({Gap.PTX_ONLY}), ptx_has_mma=has_mma)
+
+    return [code(*each) for each in found.items()]
 
 
 def _helpers_with_mma(helpers: list[tuple[bytes, bytes]]) -> set[bytes]:

@@ -4,15 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 
-from xxhash import xxh3_64_hexdigest
-
-from sassinspect.model.arch import Arch
-from sassinspect.model.code import Body, Census, Code, Function, SourceLine
+from sassinspect.model.code import Body, Code, Function, SourceLine
 from sassinspect.model.program import Image, Program
 from sassinspect.readers.elf import elf
 from sassinspect.readers.elf.counting import count
 from sassinspect.readers.elf.cubin_tables import MACHINE, CubinTables
-from sassinspect.readers.elf.relocatable import Unit
+from sassinspect.readers.elf.directory import directory_of, functions_in
 from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.linking import link, linked
 
@@ -33,8 +30,8 @@ def read(source: Source, request: Request) -> Program:
 class Cubin:
     """One cubin at the start of `data`.
 
-    With `reload`, which gives the same bytes again, the functions do not keep `data` alive. `arch` overrides
-    the header, which lacks the "f" of sm_100f. `source_files` has the text of source files by their path.
+    With `reload`, which gives the same bytes again, the functions do not keep `data` alive.
+    `source_files` has the text of source files by their path.
     """
 
     def __init__(
@@ -43,16 +40,15 @@ class Cubin:
         origin: str | None = None,
         *,
         reload: Callable[[], memoryview] | None = None,
-        arch: Arch | None = None,
         source_files: Mapping[str, str] | None = None,
     ) -> None:
         tables = self.tables = CubinTables(data, source_files)
-        self.arch = arch or tables.arch
+        self.arch = tables.arch
         self.origin = origin
-        self._open: Callable[[], CubinTables] = _Reopen(reload, source_files) if reload else lambda: tables
+        self._body = bodies_in(reload, source_files) if reload else partial(_body, lambda: tables)
         self._load = reload or (lambda: data)
         self._functions: dict[int, Function] = {}
-        self._calls: dict[Function, list[str | None]] = {}
+        self._calls: dict[Function, Sequence[str | None]] = {}
         self._codes: dict[Function, Code] = {}
 
     @property
@@ -67,21 +63,10 @@ class Cubin:
         function = self._find(name)
         return self._link(function) if function else None
 
-    def codes(self, counts: Sequence[Census | str] | None = None) -> list[Code]:
-        """Every kernel, then each device function that no kernel reaches.
-
-        A caller that counts many cubins in one batch passes `counts`, in the order of `tables.names`.
-        """
-        self._read([section for section in self.tables.names if section not in self._functions], counts)
+    def codes(self) -> list[Code]:
+        """Every kernel, then each device function that no kernel reaches."""
+        self._read([section for section in self.tables.names if section not in self._functions])
         return linked([self._functions[section] for section in self.tables.names], self._link)
-
-    def unit(self, codes: Sequence[Code]) -> Unit | None:
-        """What linking with other cubins needs, given the result of `codes`. None if it is linked already."""
-        tables = self.tables
-        if not tables.is_relocatable:
-            return None
-        functions = {function.name: function for function in self._functions.values()}
-        return Unit(functions, self._calls, tables.exported_functions(), tables.undefined_functions(), codes)
 
     @cached_property
     def _sections(self) -> dict[str, int]:
@@ -95,35 +80,13 @@ class Cubin:
             self._read([section])
         return self._functions[section]
 
-    def _read(self, sections: list[int], counts: Sequence[Census | str] | None = None) -> None:
-        tables = self.tables
-        contents = tables.codes(sections)
-        if counts is None:
-            counts = count(contents, self.arch)
-        # This loop runs 100,000 times for a library.
-        names, kinds, relocated = tables.names, tables.is_kernel, tables.elf.relocation_tables
-        registers, stack_bytes, shared_bytes = tables.registers, tables.stack_bytes, tables.shared_bytes
-        constants = tables.constants_hashes
-        for section, content, counted in zip(sections, contents, counts, strict=True):
-            name = names[section]
-            census, missing = (None, counted) if isinstance(counted, str) else (counted, None)
-            function = self._functions[section] = Function(
-                name,
-                self.arch,
-                census,
-                partial(_body, self._open, section),
-                self.origin,
-                xxh3_64_hexdigest(content),
-                kinds.get(section),
-                registers.get(section),
-                stack_bytes.get(section),
-                shared_bytes.get(name, 0),
-                missing,
-                constants_hash=constants.get(name),
-            )
-            indirect = census.indirect_calls if census else 0
-            if indirect or section in relocated:
-                self._calls[function] = [*tables.calls(section).values(), *[None] * indirect]
+    def _read(self, sections: list[int]) -> None:
+        contents = self.tables.codes(sections)
+        directory = directory_of(self.tables, sections, contents)
+        names = [self.tables.names[section] for section in sections]
+        calls = functions_in(names, directory, count(contents, self.arch), self.arch, self.origin, self._body)
+        self._functions.update(zip(sections, calls, strict=True))
+        self._calls.update(calls)
 
     def _link(self, function: Function) -> Code:
         code = self._codes.get(function)
@@ -147,6 +110,13 @@ class Cubin:
         sections = [section for section in tables.names if not tables.is_kernel.get(section)]
         self._read([section for section in sections if section not in self._functions])
         return [*(tables.names[section] for section in sections), *tables.undefined_functions()]
+
+
+def bodies_in(
+    reload: Callable[[], memoryview], source_files: Mapping[str, str] | None = None
+) -> Callable[[int], Body]:
+    """Gives the body in a section of a cubin, which is read again for it."""
+    return partial(_body, _Reopen(reload, source_files))
 
 
 class _Reopen:

@@ -166,9 +166,7 @@ class CubinTables:
         code = self.elf.content(section)
         wide = (sm_number(self.arch) or 0) >= FIRST_WIDE
         calls = {}
-        for offset, symbol, _, _ in self.elf.relocations(section):
-            if not self._is_function[symbol]:
-                continue
+        for offset, symbol, _, _ in self.elf.relocations(section, self._is_function):
             # Functions are also named for return addresses, function pointers and launches from the device.
             home = int(self.elf.symbol_sections[symbol])
             if wide:
@@ -211,10 +209,18 @@ class CubinTables:
             self._calling.add(section)
         return section not in self._calling
 
+    @cached_property
+    def _symbols_by_section(self) -> dict[int, dict[int, int]]:
+        symbols = np.flatnonzero(self._is_function)
+        columns = (self.elf.symbol_sections[symbols], symbols, self.elf.symbols["value"][symbols])
+        found: dict[int, dict[int, int]] = {}
+        for section, symbol, value in zip(*(column.tolist() for column in columns), strict=True):
+            found.setdefault(section, {})[symbol] = value
+        return found
+
     def _symbols_in(self, section: int) -> dict[int, int]:
         """The value of each function symbol in a section, by its index."""
-        symbols = np.flatnonzero(self._is_function & (self.elf.symbol_sections == section))
-        return dict(zip(symbols.tolist(), self.elf.symbols["value"][symbols].tolist(), strict=True))
+        return self._symbols_by_section.get(section, {})
 
     def address(self, section: int) -> int:
         """Zero, except in old reports, whose cubins were saved after the driver had loaded them."""
@@ -239,7 +245,9 @@ class CubinTables:
         """Those before any damage. A jump without its table is shown as unresolved."""
         tables = {}
         with contextlib.suppress(DamageError):
-            for attribute, _, payload in _records(self._attributes_of(section)):
+            attributes = self._attributes_of(section)
+            has_any = bytes((_WITH_PAYLOAD, _JUMP_TABLES)) in bytes(attributes)  # as few functions have
+            for attribute, _, payload in _records(attributes) if has_any else ():
                 at = 0
                 while attribute == _JUMP_TABLES and at < len(payload):
                     branch, count = checked_unpack(_JUMP_TABLE, payload, at, "a jump table")

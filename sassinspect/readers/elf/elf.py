@@ -264,15 +264,17 @@ class Elf:
             tables.setdefault(target, []).append(index)
         return tables
 
-    def relocations(self, section: int) -> list[Relocation]:
-        """Those that apply to a section. Each one's symbol exists."""
+    def relocations(self, section: int, naming: NDArray[np.bool_] | None = None) -> list[Relocation]:
+        """Those that apply to a section, or only those `naming` some symbols. Each one's symbol exists."""
         found = []
         shift = self._layout.symbol_shift
         for index in self.relocation_tables.get(section, ()):
             record = self._layout.rela if self.sections["type"][index] == _RELA else self._layout.rel
-            for offset, info, *addend in self._table(index, record).tolist():
-                if info >> shift >= len(self.symbols):
-                    raise DamageError("an ELF relocation names a symbol that does not exist (damaged)")
+            table = self._table(index, record)
+            symbols = (table["info"] >> shift).astype(np.intp)
+            if symbols.max(initial=-1) >= len(self.symbols):
+                raise DamageError("an ELF relocation names a symbol that does not exist (damaged)")
+            for offset, info, *addend in (table if naming is None else table[naming[symbols]]).tolist():
                 kind = info & ((1 << shift) - 1)
                 found.append(Relocation(offset, info >> shift, kind, addend[0] if addend else None))
         return found

@@ -33,6 +33,9 @@ class Request:
     warnings: list[str] = field(default_factory=list)
     #: By symbol. Where reading is slow, a reader may leave the code of other kernels unread.
     wants_kernel: Callable[[str], bool] | None = None
+    #: Whether a GPU of the profile runs machine code for a target. A reader may then skip all other code.
+    runs: Callable[[Arch], bool] | None = None
+    is_for_code: bool = False  # the input is only looked in for the code of a profile
 
     def wants(self, arch: Arch | None) -> bool:
         return self.arch is None or self.arch.includes(arch)

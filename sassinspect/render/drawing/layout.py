@@ -6,7 +6,7 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Literal
 
-from sassinspect import limits, processes
+from sassinspect import limits, processes, workers
 from sassinspect.errors import ToolError
 from sassinspect.render.styles import PALETTE
 
@@ -31,6 +31,13 @@ class LayoutError(ToolError):
 def render(dot: str, format_: Literal["svg", "png"], seconds: int | None = None) -> bytes:
     """An SVG is one `<svg>` element, fit for a file or a page. Several threads may call this at once."""
     seconds = seconds or limits.MAX_LAYOUT_SECONDS
+    if format_ == "svg" and workers.in_worker():  # starting Python anew would take longer than most layouts
+        import pygraphviz
+
+        with workers.at_risk(seconds):
+            return _with_classes(
+                pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode()
+            ).encode()
     # -P keeps the script's folder off the import path.
     command = [sys.executable, "-P", str(_WORKER), format_, str(seconds + 5)]
     try:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from sassinspect import processes
+from sassinspect import workers
 from sassinspect.analysis.function import analyses_of
 from sassinspect.diagnosis.explain import Explanation
 from sassinspect.isa import instruction_set
@@ -87,12 +87,16 @@ def page(explanation: Explanation, progress: Progress = lambda *_: None) -> Page
 def _codes(
     explanation: Explanation, kernels: Sequence[Kernel], progress: Progress
 ) -> Iterator[tuple[_Data, str | None]]:
-    """Graphviz runs in processes of its own, which threads can wait for side by side."""
-    analyses = [analyses_of(kernel, explanation.graphs) for kernel in kernels]
-    with processes.pool(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
-        for done, (own, drawn) in enumerate(zip(analyses, pool.map(picture, analyses), strict=True)):
-            progress("drawing", done, len(analyses))
-            yield _packed(code_data(own, drawn)), drawn.failure
+    """Graphviz runs in processes of its own, so threads too can wait for it side by side."""
+
+    def code(kernel: Kernel) -> tuple[_Data, str | None]:
+        own = analyses_of(kernel, explanation.graphs)
+        drawn = picture(own)
+        return _packed(code_data(own, drawn)), drawn.failure
+
+    for done, each in enumerate(workers.spread(code, kernels, _MOST_WORKERS, or_threads=True)):
+        progress("drawing", done, len(kernels))
+        yield each
 
 
 def _packed(fields: Json) -> _Data:

@@ -26,10 +26,26 @@ class _Batch(NamedTuple):
     leaves: NDArray[np.int32]  # for each word, an index into the texts that came with the batch
 
 
-def count(codes: Sequence[bytes | memoryview], arch: str) -> list[Census]:
+class Tally(NamedTuple):
+    """The census of some functions as plain data: a row for each, and a column for each form."""
+
+    texts: list[str]  # one that has each column's form
+    table: bytes  # the rows, of native integers
+    kind: str  # their type code
+    unguarded: list[int]  # matrix instructions in each function
+
+    def rows(self) -> list[Census]:
+        return Census.rows(list(map(form_in, self.texts)), array(self.kind, self.table), self.unguarded)
+
+
+def tallies(codes: Sequence[bytes | memoryview], arch: str) -> list[Tally]:
     """The census of each text section. A word that nothing can name counts as `UNKNOWN`."""
     texts, batches = _name(codes, arch)
-    return [census for batch in batches for census in _count(batch, texts)]
+    return [_count(batch, texts) for batch in batches]
+
+
+def count(codes: Sequence[bytes | memoryview], arch: str) -> list[Census]:
+    return [row for tally in tallies(codes, arch) for row in tally.rows()]
 
 
 def forms(code: bytes | memoryview, arch: str) -> list[Form]:
@@ -74,7 +90,7 @@ def _joined(codes: Sequence[bytes | memoryview]) -> Iterator[tuple[list[int], by
             run, total = [], 0
 
 
-def _count(batch: _Batch, texts: list[str]) -> list[Census]:
+def _count(batch: _Batch, texts: list[str]) -> Tally:
     """Fills a table with a row for each section and a column for each form that the batch has."""
     rows, width = len(batch.sizes), int(batch.leaves.max(initial=0)) + 1
     cells = np.arange(0, rows * width, width).repeat(batch.sizes)
@@ -82,7 +98,8 @@ def _count(batch: _Batch, texts: list[str]) -> list[Census]:
     by_leaf = np.bincount(cells, minlength=rows * width).reshape(rows, width)
     seen = np.flatnonzero(by_leaf.any(axis=0))
     counts = by_leaf.take(seen, axis=1)
-    columns = [form_in(texts[leaf].removeprefix(ASK)) for leaf in seen.tolist()]
+    shown = [texts[leaf].removeprefix(ASK) for leaf in seen.tolist()]
+    columns = list(map(form_in, shown))
 
     unguarded = [0] * rows
     if any(is_matrix := [form.matrix is not None for form in columns]):
@@ -92,15 +109,16 @@ def _count(batch: _Batch, texts: list[str]) -> list[Census]:
         guards = np.frombuffer(batch.code, np.uint8)[at * WORD_BYTES + 1] >> 4
         unguarded = np.bincount(cells[at[guards == _ALWAYS]] // width, minlength=rows).tolist()
 
-    if len(set(columns)) < len(columns):
-        columns, counts = _merged(columns, counts)
+    distinct = dict(zip(columns, shown, strict=True))
+    if len(distinct) < len(columns):
+        counts = _merged(columns, counts)
     kind = "H" if max(batch.sizes) < 1 << 16 else "I"
-    return Census.rows(columns, array(kind, counts.astype(kind).tobytes()), unguarded)
+    return Tally(list(distinct.values()), counts.astype(kind).tobytes(), kind, unguarded)
 
 
-def _merged(columns: list[Form], counts: NDArray[np.intp]) -> tuple[list[Form], NDArray[np.intp]]:
+def _merged(columns: list[Form], counts: NDArray[np.intp]) -> NDArray[np.intp]:
     """Adds up the columns of different texts that have one form."""
     place = {form: column for column, form in enumerate(dict.fromkeys(columns))}
     merged = np.zeros((len(counts), len(place)), np.intp)
     np.add.at(merged.T, [place[form] for form in columns], counts.T)
-    return list(place), merged
+    return merged

@@ -4,7 +4,7 @@ Only texts are remembered, never forms, so a change of classification cannot lea
 no locks: threads or processes that race ask twice and hear the same.
 """
 
-import os
+import json
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from sassinspect.isa.nvidia.arch import WORD_BYTES
 # Words are alike if they share the key, bits 53-63 and 72-91, and which of their operands are RZ, 0 or 1.
 _LOW_MASK = np.uint64(0xFFE0_0000_0000_0FFF)
 _HIGH_MASK = np.uint64(0x0FFF_FF00)
-_GROUPING = 1  # part of the cache key: raise it when the rule above changes
 
 # Damaged code has as many groups as words, which must not cost minutes or fill the disk.
 _MOST_GROUPS = 50_000
@@ -26,6 +25,12 @@ _NOP = bytes.fromhex("1879000000000000 0000000000c00f00")
 
 _answers: dict[str, dict[str, str]] = {}
 _refused: set[str] = set()
+_failed: set[str] = set()
+
+
+def has_failed() -> bool:
+    """Whether some word has stayed unnamed only because nvdisasm did not answer."""
+    return bool(_failed)
 
 
 def texts_of(words: NDArray[np.uint64], arch: str) -> tuple[list[str], NDArray[np.intp]]:
@@ -52,11 +57,11 @@ def _signatures(words: NDArray[np.uint64]) -> NDArray[np.void]:
 
 
 def _answers_for(examples: dict[str, bytes], arch: str) -> dict[str, str]:
-    key = _cache_key(arch)
-    if key is None or key in _refused:
+    key = f"{arch} {nvdisasm.stamp()}"
+    if key in _refused:
         return {}
     if key not in _answers:
-        _answers[key] = cache.load(key)
+        _answers[key] = json.loads(cache.load("words", key) or "{}")
     known = _answers[key]
     # An illegal word says nothing about others in its group, so it is remembered by itself.
     new = {
@@ -67,6 +72,7 @@ def _answers_for(examples: dict[str, bytes], arch: str) -> dict[str, str]:
     try:
         texts = nvdisasm.disassemble(b"".join(new.values()), arch)
     except ToolError:
+        _failed.add(key)
         if not _reads(arch):  # it would say so again for each cubin of a library
             _refused.add(key)
         return known
@@ -76,7 +82,7 @@ def _answers_for(examples: dict[str, bytes], arch: str) -> dict[str, str]:
         else:
             known[_alone(word)] = ""
     if len(known) <= _MOST_GROUPS:
-        cache.store(key, known.copy())
+        cache.store("words", key, json.dumps(known.copy()).encode())
     return known
 
 
@@ -91,15 +97,3 @@ def _reads(arch: str) -> bool:
 
 def _alone(word: bytes) -> str:
     return f"word {word.hex()}"
-
-
-def _cache_key(arch: str) -> str | None:
-    """None without an nvdisasm. The file stands for its version, which would take a process to ask for."""
-    try:
-        program = nvdisasm.find()
-        if program is None:
-            return None
-        status = os.stat(program)
-    except (ToolError, OSError):
-        return None
-    return f"census {_GROUPING} {arch} {program} {status.st_size} {status.st_mtime_ns}"

@@ -97,4 +97,4 @@ def _counts(values: Sequence[object]) -> NDArray[np.int64]:
         raise DamageError("a list of counts in the report holds text")
     if numbers.dtype.kind == "f":
         numbers = np.where((numbers >= 0) & (numbers < 2.0**63), numbers, 0)
-    return numbers.astype(np.int64).clip(min=0)
+    return np.maximum(numbers.astype(np.int64), 0)

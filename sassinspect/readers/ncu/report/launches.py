@@ -1,11 +1,13 @@
 """Turns a report's results into launches."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
 from math import prod
 from typing import Any
+
+from xxhash import xxh3_128_hexdigest
 
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Code, Function
@@ -122,7 +124,7 @@ class _ResultReader:
         }
         if record.kind != "kernel":
             kind = "graph" if record.kind == "graph" else "range"
-            detail = partial(_detail, self._warn, message, record.data, layout.lists, {})
+            detail = _Detail(self._warn, message, record.data, layout.lists, {})
             members = self._members(record.process, entries)
             return Launch(launch_id, kind, kind, members=members, detail=detail, **common)  # type: ignore[arg-type]
         symbol = self._share(schema.text(result.symbol or result.function))
@@ -136,7 +138,7 @@ class _ResultReader:
             blocks=int(values.get("launch__grid_size", 0)) or _volume(result.grid),
             threads_per_block=_volume(result.block),
             registers=int(values.get("launch__registers_per_thread", 0)) or None,
-            detail=partial(_detail, self._warn, message, record.data, layout.lists, addresses)
+            detail=_Detail(self._warn, message, record.data, layout.lists, addresses)
             if layout.lists
             else Detail,
             **common,
@@ -179,19 +181,32 @@ class _ResultReader:
         return tuple(dict.fromkeys(code for code in codes if code)) if all(codes) else ()
 
 
-def _detail(
-    warn: Callable[[str], None],
-    message: str,
-    data: memoryview,
-    lists: Mapping[str, int],
-    at: Mapping[Function, int],
-) -> Detail:
-    _count_read(data)
-    try:
-        return read_detail(schema.parse(message, data).metrics, lists, at)
-    except DamageError as error:
-        warn(f"a launch's instruction counts are left out: {error}")
-        return Detail()
+@dataclass(frozen=True, slots=True)
+class _Detail:
+    """Reads a result's detail from its record when it is called."""
+
+    warn: Callable[[str], None]
+    message: str
+    data: memoryview
+    lists: Mapping[str, int]
+    addresses: Mapping[Function, int]
+
+    def __call__(self) -> Detail:
+        _count_read(self.data)
+        try:
+            return read_detail(schema.parse(self.message, self.data).metrics, self.lists, self.addresses)
+        except DamageError as error:
+            self.warn(f"a launch's instruction counts are left out: {error}")
+            return Detail()
+
+    def digest(self) -> object:
+        """What the detail depends on, for the key of a cache. It is far quicker to get."""
+        _count_read(self.data)
+        return (
+            xxh3_128_hexdigest(self.data),
+            self.lists,
+            {each.name: at for each, at in self.addresses.items()},
+        )
 
 
 def _count_read(record: memoryview) -> None:

@@ -58,12 +58,12 @@ def scalar(metric: bytes) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def keyed(metric: bytes) -> tuple[list[Any], list[Any]]:
+def keyed(metric: bytes) -> tuple[Sequence[Any], Sequence[Any]]:
     """The keys and the values of a list, such as addresses and counts."""
     columns = schema.parse("MetricColumns", metric).elements
     keys, values = columns.key.ListFields(), columns.value.ListFields()
     if len(keys) == len(values) == 1 and len(keys[0][1]) == len(values[0][1]):
-        return list(keys[0][1]), list(values[0][1])
+        return keys[0][1], values[0][1]
     # Elements of mixed types, or without a key, do not line up as columns.
     pairs = [(_value(row.key), _value(row.value)) for row in schema.parse("Metric", metric).elements]
     pairs = [pair for pair in pairs if None not in pair]
