@@ -30,7 +30,11 @@ def test_python(example, tmp_path):
     runpy.run_path(str(script))
 
 
-COMMANDS = [example for page in ("ci.md", "commands.md", "myelin.md") for example in blocks(page, "console")]
+COMMANDS = [
+    example
+    for page in ("ci.md", "commands.md", "myelin.md", "pytorch.md", "trace.md")
+    for example in blocks(page, "console")
+]
 
 
 @pytest.mark.parametrize("example", COMMANDS, ids=lambda example: example.split("\n")[0])
@@ -58,3 +62,19 @@ def test_configuration(tmp_path):
         for each in builds
     ]
     assert [result.exit_code for result in results] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "page",
+    sorted(ROOT.glob("docs/*.md")) + [ROOT / "README.md", ROOT / "corpora/README.md"],
+    ids=lambda page: page.name,
+)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
+                anchor
+            )

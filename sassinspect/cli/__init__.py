@@ -117,13 +117,14 @@ def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 def cli() -> None:
     """Tell whether GPU kernels use tensor cores, and why not.
 
-    A FILE is an Nsight Compute report or log, a cubin, library, executable, TensorRT engine or listing, or
-    AMD's code object, assembly or rocprof table. It is recognised by its content.
+    A FILE is an Nsight Compute report or log, a trace, a cubin, library, executable, TensorRT engine or
+    listing, or AMD's code object, assembly or rocprof table. It is recognised by its content.
     "-" is standard input, and a folder is searched.
 
     \b
     Example:
       sassinspect explain report.ncu-rep
+      sassinspect trace -- python train.py
     """
 
 

@@ -1,7 +1,4 @@
-"""What is known about how well one entry uses the matrix units.
-
-docs/efficiency.md gives the reason for each threshold.
-"""
+"""What is known about how well one entry uses the matrix units."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,9 +13,9 @@ from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Action
 from sassinspect.model.kernel import Kernel
 
-HEALTHY_PEAK = 60  # percent
-TOY_OPERATIONS = 1 << 24
-SHORTEST_RUN_NS = 10_000
+HEALTHY_PEAK = 60  # percent; a pipe that busy hides its warps' waits
+TOY_OPERATIONS = 1 << 24  # about 2 µs of work for one SM of an H100
+SHORTEST_RUN_NS = 10_000  # the profiler flushes caches, so the samples of a shorter run show a cold start
 FEWEST_SAMPLES = 200
 _WORTH_NAMING = 0.1  # of the samples of all code that multiplies
 

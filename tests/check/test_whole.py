@@ -18,7 +18,7 @@ REPORT, TRACE = CORPORA / "reports/symptoms.ncu-rep", CORPORA / "traces/model.tr
         (REPORT, "--min-tensor-time 52", 1, "FAILED  at least 52%"),
         (REPORT, "--min-tensor-time 100 --range head$", 0, "it is 100%"),
         (REPORT, "--min-tensor-time 52 --max-registers 255", 1, "see the rules on the whole input"),
-        (TRACE, "--min-tensor-time 20", 0, "is not known"),
+        (TRACE, "--min-tensor-time 10", 0, "is not known"),
         (TRACE, "--min-tensor-time 99", 2, "UNDECIDED"),
         (CORPORA / "cubins/matrix.sm_80.cubin", "--min-tensor-time 1", 2, "lacks the times"),
         (REPORT, "--fail-on allow-tf32", 1, "fp32_product"),

@@ -54,7 +54,7 @@ def test_products_in_cublas_are_no_absence(on):
         == "2 layers run in cuBLAS, as matrix-vector products in fp32: hidden_product and input_product."
     )
     assert found["framework"] == {"name": "TensorRT", "version": "8.5.3"}
-    assert "in tf32" in elsewhere(explained(on, engines.lstm(64)))
+    assert "in TF32" in elsewhere(explained(on, engines.lstm(64)))
 
 
 def test_kernels_chosen_by_name_are_spoken_of_alone(on):

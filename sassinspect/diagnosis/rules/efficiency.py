@@ -1,7 +1,4 @@
-"""Why a kernel that multiplies on the matrix units does not keep them busy.
-
-docs/efficiency.md gives the reason for each threshold.
-"""
+"""Why a kernel that multiplies on the matrix units does not keep them busy."""
 
 from collections.abc import Iterator
 
@@ -16,7 +13,7 @@ from sassinspect.model.finding import Finding, Measurement, fact
 from sassinspect.model.kernel import Verdict
 from sassinspect.model.layer import Family
 
-FULL_GRID = 0.9  # blocks for each multiprocessor
+FULL_GRID = 0.9  # blocks for each multiprocessor; launches of clusters leave a few idle by design
 COSTLY_PACE = 0.05  # of the time, in which the pipe is busy only because its instructions are slow
 HEALTHY_RATE = 0.5  # of the peak by the shapes, at a clock that few chips hold under load
 _MOST_LOCATIONS = 8

@@ -1,4 +1,4 @@
-"""A matrix loop that is busy with its operands. docs/efficiency.md explains each threshold."""
+"""A matrix loop that is busy with its operands."""
 
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -14,12 +14,12 @@ from sassinspect.model.instruction import Awaited, Class
 
 NARROW_BITS = 32
 NARROW_SHARED_BITS = 16
-# For each step of a matrix instruction:
+# For each step, which is a 16×8×16 multiply of a 16-bit type, or as many bits of another:
 MANY_NARROW_LOADS = 0.25
-MANY_NARROW_SHARED_LOADS = 1
+MANY_NARROW_SHARED_LOADS = 1  # one ldmatrix serves several steps
 MANY_CONVERSIONS = 1
-MANY_SPILLS = 0.25
-MANY_INSTRUCTIONS = 16
+MANY_SPILLS = 0.25  # a tile of sums is on the stack, not a stray counter
+MANY_INSTRUCTIONS = 16  # a step keeps an A100's tensor core busy for 8 cycles, in which 8 can issue
 
 FROM_MEMORY = (Awaited.GLOBAL_LOAD, Awaited.COPY, Awaited.SIGNAL)
 _MOST_LOCATIONS = 8

@@ -1,4 +1,4 @@
-"""Where the warps of a matrix kernel wait. docs/efficiency.md explains each threshold."""
+"""Where the warps of a matrix kernel wait."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,9 +15,9 @@ from sassinspect.model.finding import Fact, Finding, fact
 from sassinspect.model.instruction import Awaited, bits_of
 
 # Of the samples of the warps that multiply:
-LONG_WAIT = 0.15
+LONG_WAIT = 0.15  # well above the noise of 200 samples
 WAIT_TO_MENTION = 0.1
-MUCH_OUTSIDE = 0.5
+MUCH_OUTSIDE = 0.5  # then no tuning of the loop can halve the time
 MANY_CONFLICTS = 0.25  # of the passes that shared memory makes for the loop
 SMALL_TILE = 48  # elements along a side
 
