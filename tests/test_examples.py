@@ -66,11 +66,11 @@ def test_configuration(tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    sorted(ROOT.glob("docs/*.md")) + [ROOT / "README.md", ROOT / "corpora/README.md"],
+    [*sorted(ROOT.glob("docs/*.md")), ROOT / "README.md", ROOT / "corpora/README.md"],
     ids=lambda page: page.name,
 )
 def test_links(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for file, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
