@@ -156,3 +156,8 @@ def test_code_cut_into_pieces_decodes_the_same(monkeypatch):
     size = sum(function.census.instructions for function in functions) * 16
     monkeypatch.setattr("sassinspect.isa.nvidia.nvdisasm._LARGEST_PIECE_BYTES", size // 3)
     assert decode(functions) == whole
+
+
+@pytest.mark.parametrize("text", ["IADDinf R4, R2", "@P0 R1 R2"])
+def test_a_garbled_opcode_is_not_read_as_another(text):
+    assert parse(text).opcode not in ("IADD", "R0")

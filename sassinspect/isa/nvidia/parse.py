@@ -121,6 +121,10 @@ def _shape(fixed: tuple[str, ...]) -> _Shape | None:
     except UnexpectedInput:
         return None
     opcode, *modifiers = (token.lstrip(".") for token in _tokens(tree, "OPCODE", "MODIFIER"))
+    # A garbled opcode may end in what looks like an operand, or hold what was taken for a register's number.
+    last = _tokens(tree, "OPCODE", "MODIFIER")[-1]
+    if line.text[last.end_pos :][:1].isalnum() or line.format(_tokens(tree, "OPCODE")[0], tree) != opcode:
+        return None
     nodes = _trees(tree)
     guard = None
     if nodes and nodes[0].data == "guard":
