@@ -7,71 +7,14 @@ import pytest
 from sassinspect.errors import ToolError
 from sassinspect.model.code import SourceLine
 from sassinspect.render.page import code, pictures
-from tests.browser import chromium, visits
-from tests.commands import run
-from tests.paths import CORPORA, SHARED, needs_shared
-
-expect = pytest.importorskip("playwright.sync_api").expect
-
-REPORTS = CORPORA / "reports"
-HOSTILE = """</script><img/src=x/onerror=alert(1)><!--[bold]{{7*7}}${alert(2)}&amp;'"\\N\x1bc\u202e"""
-SPELLED = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser):
-    with visits(browser) as opener:
-        yield opener
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    def write(*arguments, **options):
-        path = tmp_path_factory.mktemp("page") / "page.html"
-        result = run("report", *arguments, "-o", path, **options)
-        assert result.exit_code == 0, result.stderr
-        return path
-
-    return write
-
-
-@pytest.fixture(scope="module")
-def zoo(report):
-    return report(REPORTS / "zoo_full.ncu-rep", "-k", "branch_not_taken|predicated|gather|hgmma|gemv_f32")
-
-
-def column(tab, key):
-    return tab.locator(f"#rows td.{key}").all_inner_texts()
-
-
-def open_kernel(tab, name):
-    tab.locator("#rows a", has_text=name).first.click()
-    expect(tab.locator("#kernel-name")).to_contain_text(name)
-
-
-def cursor(tab):
-    return tab.locator("#listing .cursor")
-
-
-def listing(functions):
-    """In cuobjdump's dialect."""
-    lines = ["\tcode for sm_80"]
-    for name, texts in functions.items():
-        lines.append(f"\t\tFunction : {name}")
-        lines += (f"        /*{16 * at:04x}*/    {text} ;" for at, text in enumerate(texts))
-    return "\n".join(lines) + "\n"
+from tests.paths import CORPORA
+from tests.render.pages import HOSTILE, REPORTS, SPELLED, column, cursor, expect, listing, open_kernel
 
 
 def test_the_answer_comes_first_even_without_scripts(visit, zoo):
     tab = visit(zoo, java_script_enabled=False)
     assert tab.inner_text("main").startswith("Tensor-core work in 2 of 6 launches of 5 kernels")
-    assert "never ran" in tab.text_content("#first")
+    assert "matrix instructions did no work" in tab.text_content("#first")
     assert "products on tensor cores" in tab.inner_text("#shares")
 
 
@@ -99,7 +42,7 @@ def test_filtering(visit, zoo):
     assert tab.inner_text("#shown") == "1 of 6 rows"
     tab.fill("#filter", "data-movement")
     assert column(tab, "name") == ["gather"]
-    tab.fill("#filter", "(")
+    tab.fill("#filter", "[(")
     expect(tab.locator("#no-rows")).to_be_visible()
     tab.fill("#filter", "")
     tab.click("#verdicts [value=idle]")
@@ -127,7 +70,7 @@ def test_evidence_leads_to_its_instruction_and_back_returns(visit, zoo):
     open_kernel(tab, "branch_not_taken (launch 14)")
     assert tab.locator("#findings .finding p a.place").all_inner_texts() == ["0x1e0", "0xb0", "0x60"]
     for mnemonic in ("HMMA.16816.F32", "LOP3.LUT"):
-        tab.click(f"a.chip:has-text('{mnemonic}')")
+        tab.click(f"#findings a.chip:has-text('{mnemonic}')")
         expect(cursor(tab)).to_contain_text(mnemonic)
         expect(cursor(tab)).to_be_in_viewport()
     tab.go_back()
@@ -207,13 +150,8 @@ def test_a_narrow_window(visit, zoo):
     assert tab.evaluate("document.documentElement.scrollWidth") <= 380
     open_kernel(tab, "branch_not_taken (launch 14)")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 380
-    tab.click("a.chip:has-text('HMMA')")
+    tab.click("#findings a.chip:has-text('HMMA')")
     expect(tab.locator(".cursor[data-class=tensor]")).to_be_in_viewport()
-
-
-@pytest.mark.parametrize("fragment", ["#k=99", "#k=__proto__", "#k=0&f=7&at=1", "#k=0&f=0&at=0xffffff", "#%"])
-def test_a_wrong_address_shows_a_view(visit, zoo, fragment):
-    assert visit(zoo, fragment).locator("main > section:visible").count() == 1
 
 
 @pytest.mark.parametrize(
@@ -250,7 +188,7 @@ def test_the_listing_remains_when_graphviz_gives_up(visit, report, monkeypatch):
     tab = visit(report(REPORTS / "zoo_full.ncu-rep", "--launch", 14))
     expect(tab.locator("#warnings")).to_contain_text("no graph for branch_not_taken")
     expect(tab.locator("#graph")).to_contain_text("Graphviz did not finish")
-    tab.click("a.chip:has-text('HMMA')")
+    tab.click("#findings a.chip:has-text('HMMA')")
     expect(cursor(tab)).to_contain_text("HMMA")
 
 
@@ -264,7 +202,7 @@ def test_names_and_source_stay_text(visit, report, tmp_path, monkeypatch):
     tab = visit(report(file))
     assert tab.title().startswith(file.name)
     assert tab.get_attribute("#rows a >> nth=0", "title") == SPELLED
-    expect(tab.locator("#first h3")).to_contain_text("<img/src=x")
+    expect(tab.locator("#first .kernel")).to_contain_text("<img/src=x")
     tab.click("#rows a >> nth=0")
     expect(tab.locator("#graph g.block").first).to_be_visible()
     expect(tab.locator("#kernel-name")).to_contain_text("<img/src=x")
@@ -280,13 +218,10 @@ def test_thousands_of_kernels(visit, report, tmp_path):
     (tmp_path / "many.sass").write_text(listing(kernels))
     tab = visit(report(tmp_path / "many.sass", "--top", 2))
     expect(tab.locator("#warnings")).to_contain_text("top 2 of 3,000")
-    assert tab.locator("#rows tr").count() <= 200
     tab.click("th.name button")
     assert column(tab, "name")[8:12] == ["k8", "k9", "k10", "k11"]
     tab.click("th.size button")
     assert column(tab, "name")[0] == "k2500"
-    tab.locator("#more").evaluate("button => button.scrollIntoView()")
-    expect(tab.locator("#rows tr").nth(150)).to_be_attached()
     tab.check("#only-listed")
     assert column(tab, "name") == ["k2500", "k0"]
     tab.uncheck("#only-listed")
@@ -307,11 +242,3 @@ def test_a_long_kernel_builds_only_the_rows_in_sight(visit, report, tmp_path):
     assert tab.locator("#listing .row").count() < 150
     tab.fill("#find", "bra")
     expect(tab.locator("#found")).to_have_text("1,000 found")
-
-
-@needs_shared
-def test_an_engine_leads_from_its_layers_to_their_kernels(visit, report):
-    tab = visit(report(SHARED / "public/engines/trt10.7_myelin_mlp_sm89.engine"))
-    tab.locator("#layers tr", has_text="mlp_encoder.0/Gemm").locator("a").click()
-    tab.click("a.chip:has-text('SHFL') >> nth=0")
-    expect(cursor(tab)).to_contain_text("SHFL")

@@ -12,12 +12,14 @@ from sassinspect.analysis.cfg.loops import Loop
 from sassinspect.analysis.function import FunctionAnalysis, hottest_block, hottest_loop
 from sassinspect.analysis.profile.heat import Basis
 from sassinspect.isa import instruction_set
+from sassinspect.model.finding import fact
 from sassinspect.model.instruction import Class
 from sassinspect.phrases import percent
 from sassinspect.render import captions
 from sassinspect.render.json.documents import Json
 from sassinspect.render.page.pictures import Picture, prefix
 from sassinspect.render.text.listing import source_lines
+from sassinspect.render.words import Words
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,9 +46,11 @@ def code_data(analyses: Sequence[FunctionAnalysis], picture: Picture) -> Json:
         else None,
         "loops": _main_loops(analyses),
         "loopCount": sum(len(analysis.graph.loops) - len(analysis.waits) for analysis in analyses),
+        "meanings": _stall_meanings(analyses),
         "heat": captions.heat_basis(own.scale),
         "hottest": hottest,
-        "start": _skipping_branch(analyses) or hottest or _first_matrix(analyses) or _place(0, 0),
+        "skip": _skipping_branch(analyses),
+        "start": hottest or _first_matrix(analyses) or _place(0, 0),
         "svg": picture.svg and picture.svg.replace("\n", " "),
         "noGraph": picture.failure and f"No graph: {picture.failure}.",
     }
@@ -158,6 +162,17 @@ def _stalls(stalls: Mapping[str, NDArray[np.int64]]) -> dict[int, list[tuple[str
         for at in samples.nonzero()[0].tolist():
             found[at][reason] = int(samples[at])
     return {at: reasons.most_common() for at, reasons in found.items()}
+
+
+def _stall_meanings(analyses: Sequence[FunctionAnalysis]) -> dict[str, str]:
+    """What each stall reason that occurs says of a warp, where that is known."""
+    words = Words(None)  # only NVIDIA's profiler samples stalls
+    reasons = {name for each in analyses for name, samples in each.counts.stalls.items() if samples.any()}
+    return {
+        reason: words.say(fact("stall-reason"), form=reason)
+        for reason in sorted(reasons)
+        if words.has("stall-reason", reason)
+    }
 
 
 def _sources(graph: Graph) -> dict[int, Json]:

@@ -15,21 +15,41 @@ from markupsafe import Markup
 from sassinspect import processes
 from sassinspect.analysis.function import analyses_of
 from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.layers import Row
 from sassinspect.isa import instruction_set
+from sassinspect.model.finding import fact
 from sassinspect.model.kernel import Kernel
 from sassinspect.phrases import listed
 from sassinspect.render.drawing import stylesheet
 from sassinspect.render.json.documents import Json
 from sassinspect.render.page.code import code_data
 from sassinspect.render.page.entries import entries
-from sassinspect.render.page.opening import opening
+from sassinspect.render.page.fixes import advice_of
+from sassinspect.render.page.layers import layer_entries, rows_of
+from sassinspect.render.page.opening import opening, verdict_counts
 from sassinspect.render.page.pictures import picture
+from sassinspect.render.page.roofline import roofline_caption, roofline_data, roofline_of
+from sassinspect.render.page.sentences import Links
 from sassinspect.render.styles import CLASS_COLOURS, PALETTE
+from sassinspect.render.text.layers import verdict_text
 from sassinspect.render.text.terminal import printable
+from sassinspect.render.words import Words
 
-_STYLES = ("page", "overview", "kernel", "code")
+_STYLES = ("page", "overview", "tables", "kernel", "code")
 #: They share one scope, and only the last one acts.
-_SCRIPTS = ("dom", "table", "kernel", "rows", "listing", "graph", "main")
+_SCRIPTS = (
+    "dom",
+    "table",
+    "kernels",
+    "layers",
+    "roofline",
+    "kernel",
+    "rows",
+    "listing",
+    "graph",
+    "history",
+    "main",
+)
 _LARGEST_PLAIN = 64 * 1024
 _MOST_WORKERS = 8
 
@@ -55,16 +75,28 @@ def page(explanation: Explanation, progress: Progress = lambda *_: None) -> Page
         for kernel in explanation.detailed
         if kernel.has_code and all(function in explanation.graphs for function in kernel.functions)
     }
-    kernels = entries(explanation, graphs)
     numbers = {kernel: number for number, kernel in enumerate(explanation.kernels)}
-    terms = instruction_set(survey.kernels[0].arch).terms
-    data = {"index": _packed({"terms": {"unit": terms.unit}, "kernels": kernels})}
+    links, rows = Links(numbers, graphs), rows_of(explanation)
+    alone = _is_alone(explanation, rows)
+    rows = [] if alone else rows
+    words, roofline = Words(survey.subject), roofline_of(rows)
+    terms = instruction_set(survey.subject.arch if survey.subject else None).terms
+    index = {
+        "terms": {"unit": terms.unit},
+        "alone": alone,
+        "kernels": entries(explanation, links),
+        "layers": layer_entries(rows, links),
+        "shapeTitle": "M×N×K or inputs" if any(row.inputs and not row.problem for row in rows) else "M×N×K",
+        "roofline": roofline and roofline_data(roofline, words),
+    }
+    data = {"index": _packed(index)}
     warnings = []
     for kernel, (code, failure) in zip(graphs, _codes(explanation, list(graphs), progress), strict=True):
         data[f"code-{numbers[kernel]}"] = code
         if failure:
             warnings.append(f"no graph for {survey.names[kernel.name]}: {failure}")
 
+    advice = advice_of(explanation, rows, links)
     style = _variables() + stylesheet() + _assets(f"styles/{name}.css" for name in _STYLES)
     script = _assets(f"scripts/{name}.js" for name in _SCRIPTS)
     html = _template().render(
@@ -75,13 +107,26 @@ def page(explanation: Explanation, progress: Progress = lambda *_: None) -> Page
         style=Markup(style),
         script=Markup(script),
         data=data,
-        kernels=kernels,
         listed=len(graphs),
         warnings=list(dict.fromkeys([*survey.warnings, *explanation.warnings, *warnings])),
         terms=terms,
-        **opening(explanation, graphs, numbers),
+        kernel_verdicts=verdict_counts(kernel.verdict for kernel in numbers),
+        layer_verdicts=verdict_counts(row.verdict for row in rows),
+        placed_verdicts=verdict_counts(rows[at].verdict for at in roofline.layers) if roofline else {},
+        caption=[words.say(each) for each in roofline_caption(roofline, rows)],
+        star=words.say(fact("star")) if any(verdict_text(row).endswith("*") for row in rows) else None,
+        **{name: index[name] for name in ("alone", "kernels", "layers")},
+        advice=advice,
+        **opening(explanation, rows, advice.findings),
     )
     return Page(html, tuple(warnings))
+
+
+def _is_alone(explanation: Explanation, rows: Sequence[Row]) -> bool:
+    """Whether one kernel is all there is to show, so that the answer and that kernel can share a view."""
+    kernels = tuple(explanation.kernels)
+    is_its_layer = len(rows) <= 1 and all(row.kernels == kernels for row in rows)
+    return len(kernels) == 1 and is_its_layer and not explanation.overview
 
 
 def _codes(
@@ -118,12 +163,13 @@ def _spelled_out(value: object) -> object:
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: _assets([f"templates/{name}"])),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    return environment.from_string(_assets(["page.html"]))
+    return environment.get_template("page.html")
 
 
 def _assets(names: Iterable[str]) -> str:

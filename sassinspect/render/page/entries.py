@@ -1,10 +1,10 @@
 """What the page says of every kernel, decoded or not."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.analysis.patterns.mix import main_arithmetic
+from sassinspect.analysis.shapes.operators import operators_of, own_ranges
 from sassinspect.diagnosis.explain import Explanation
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.instruction import Class
@@ -12,8 +12,7 @@ from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.phrases import listed
 from sassinspect.render.json.documents import Json
 from sassinspect.render.labels import labels
-from sassinspect.render.page.opening import time_text
-from sassinspect.render.page.sentences import finding_data, pieces
+from sassinspect.render.page.sentences import Links, known, pieces, time_text
 from sassinspect.render.words import Words
 from sassinspect.render.words.kernels import summary
 
@@ -21,7 +20,7 @@ _LABEL_IN_PROFILE, _LABEL = 72, 100  # characters; a profile's table has more co
 _MOST_LISTED = 4
 
 
-def entries(explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]]) -> list[Json]:
+def entries(explanation: Explanation, links: Links) -> list[Json]:
     """In the order of `explanation.kernels`. A field that is not known is left out."""
     survey = explanation.survey
     kernels = list(explanation.kernels)
@@ -33,7 +32,7 @@ def entries(explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]]) 
     found = []
     for kernel, findings in explanation.kernels.items():
         name = survey.names[kernel.name]
-        own = graphs.get(kernel, ())
+        own = links.graphs.get(kernel, ())
         efficiency = explanation.efficiency.get(kernel)
         peak = efficiency.peak if efficiency else None
         is_absent = kernel.has_code and kernel.verdict is Verdict.NONE
@@ -55,14 +54,16 @@ def entries(explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]]) 
             "regs": kernel.registers,
             "facts": dict(_facts(kernel, several_files=len(survey.programs) > 1)),
             "codes": " ".join(dict.fromkeys(finding.code for finding in findings)),
-            "findings": [finding_data(kernel, finding, own) for finding in findings] or None,
+            "findings": [links.finding(kernel, finding) for finding in findings] or None,
             "listed": bool(own) or None,
+            "opcodes": _opcodes(kernel, is_listed=bool(own)) or None,
+            "ranges": " ".join(dict.fromkeys(_ranges(kernel))) or None,
             "absent": None
             if own
             else pieces(Words(kernel).text(_why_not_listed(kernel, kernel in detailed))),
             **_instructions(kernel),
         }
-        found.append({key: value for key, value in fields.items() if value is not None})
+        found.append(known(**fields))
     return found
 
 
@@ -88,6 +89,19 @@ def _instructions(kernel: Kernel) -> Json:
         },
         "mix": mix,
     }
+
+
+def _opcodes(kernel: Kernel, *, is_listed: bool) -> str:
+    """What the filter finds in its code: all of a listing, and else the arithmetic."""
+    forms = kernel.code.forms() if kernel.code else ()
+    return " ".join(sorted({form.name for form in forms if is_listed or form.operations}))
+
+
+def _ranges(kernel: Kernel) -> Iterator[str]:
+    """The names of the ranges and operators around all its launches."""
+    for launch in kernel.launches:
+        yield from own_ranges(launch)
+        yield from (operator.name for operator in operators_of(launch))
 
 
 def _commonest(names: Sequence[str]) -> str:
@@ -119,7 +133,7 @@ def _facts(kernel: Kernel, *, several_files: bool) -> Iterator[tuple[str, str | 
         )
     if kernel.device.name:
         yield "GPU", kernel.device.name
-    if ranges := [" / ".join(each.ranges) for each in launches if each.ranges]:
+    if ranges := [" / ".join(own) for each in launches if (own := own_ranges(each))]:
         yield "Ranges", listed(ranges, _MOST_LISTED)
     if several_files:
         yield "File", kernel.file

@@ -1,66 +1,59 @@
-"""The top of the page: the answer, where the time went, and what to do first."""
+"""The top of the page: the answer, the findings on the whole input, and where the time went."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from sassinspect.analysis.cfg.graph import Graph
 from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.layers import Row
 from sassinspect.diagnosis.overview import Overview, Spent
-from sassinspect.model.finding import Finding
-from sassinspect.model.kernel import Kernel, Verdict
-from sassinspect.phrases import counted, duration, percent
+from sassinspect.model.finding import Finding, fact
+from sassinspect.model.kernel import Verdict
+from sassinspect.phrases import counted, percent
 from sassinspect.render.json.documents import Json
-from sassinspect.render.page.sentences import finding_data
-from sassinspect.render.text.explain import groups, runs_as_text
+from sassinspect.render.page.fixes import is_note
+from sassinspect.render.page.sentences import finding_data, time_text
 from sassinspect.render.text.overview import spent_words
-from sassinspect.render.words import Words, dimensions
+from sassinspect.render.words import Words
 
-_FIRST_STEPS = 3
-_MOST_NAMED = 3
 _MOST_RANGES = 8
 
 
-def opening(
-    explanation: Explanation, graphs: Mapping[Kernel, Sequence[Graph]], numbers: Mapping[Kernel, int]
-) -> Json:
-    """`numbers` are those by which the page's links name the kernels."""
-    subject = explanation.survey.kernels[0]
-    counts = Counter(kernel.verdict for kernel in numbers)
-    verdicts = {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
-    overview = explanation.overview
-    if overview:
-        shares = _spent(overview.spent, spent_words(explanation.survey))
-    else:
-        shares = _bar(
-            (verdict, verdict, counted(count, "kernel"), count) for verdict, count in verdicts.items()
-        )
-    steps = [
-        {
-            "kernels": [numbers[kernel] for kernel in kernels[:_MOST_NAMED]],
-            "others": max(len(kernels) - _MOST_NAMED, 0),
-            "verdict": kernels[0].verdict,
-            "weight": weight,
-            "finding": finding_data(kernels[0], finding, graphs.get(kernels[0], ()), shared=len(kernels) > 1),
-        }
-        for kernels, finding, weight in _steps(explanation)
-    ]
-    first = len(overview.leads) if overview else _FIRST_STEPS
+def opening(explanation: Explanation, rows: Sequence[Row], findings: Sequence[Finding]) -> Json:
+    """The values that the top of the template takes, with these findings on the whole input."""
+    survey, overview = explanation.survey, explanation.overview
+    subject = survey.subject
+    # TensorRT's lists of layers have no kernels for a headline to speak of.
+    has_code = survey.kernels or survey.unseen
+    headline = explanation.headline if has_code else (fact("page-only-names", count=len(rows)),)
+    # Without operators, the layers are the ranges.
+    has_ranges = any(row.operation for row in rows)
     return {
-        "answer": Words(subject).say(explanation.headline[0]),
-        "rest": Words(subject).say(*explanation.headline[1:]),
-        "total": time_text(overview.total_ns) if overview else None,
-        "shares": shares,
-        "ranges": _ranges(overview, spent_words(explanation.survey)) if overview else [],
-        "findings": [finding_data(subject, finding) for finding in explanation.findings],
-        "layers": _layers(explanation, numbers),
-        "first_steps": steps[:first],
-        "other_steps": steps[first:],
-        "verdicts": verdicts,
+        "answer": Words(subject).say(headline[0]),
+        "rest": Words(subject).say(*headline[1:]),
+        "findings": [finding_data(subject, each) for each in findings if not is_note(each)],
+        "notes": [finding_data(subject, each) for each in findings if is_note(each)],
+        "ranges": _ranges(overview, spent_words(explanation.survey)) if overview and has_ranges else [],
+        **_shares(explanation, rows),
     }
 
 
-def time_text(nanoseconds: float) -> str:
-    return duration(nanoseconds).replace("us", "µs")
+def verdict_counts(verdicts: Iterable[Verdict]) -> dict[Verdict, int]:
+    """How often each verdict occurs, in their own order."""
+    counts = Counter(verdicts)
+    return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+
+def _shares(explanation: Explanation, rows: Sequence[Row]) -> Json:
+    """The bar: of the kernels' time, or else of the layers' time, or else of the number of kernels."""
+    if overview := explanation.overview:
+        shares = _spent(overview.spent, spent_words(explanation.survey))
+        return {"total": time_text(overview.total_ns), "shares": shares, "has_splits": overview.has_splits}
+    if not explanation.survey.is_profile and (total_ns := sum(row.duration_ns or 0 for row in rows)):
+        times = {each: sum(row.duration_ns or 0 for row in rows if row.verdict is each) for each in Verdict}
+        shares = _bar((each, each, percent(ns / total_ns), ns) for each, ns in times.items() if ns)
+        return {"total": time_text(total_ns), "shares": shares}
+    counts = verdict_counts(kernel.verdict for kernel in explanation.kernels)
+    return {"shares": _bar((each, each, counted(count, "kernel"), count) for each, count in counts.items())}
 
 
 def _bar(parts: Iterable[tuple[Verdict | Spent, str, str, float]]) -> list[Json]:
@@ -97,45 +90,3 @@ def _ranges(overview: Overview, words: Mapping[Spent, str]) -> list[Json]:
             }
         )
     return found
-
-
-def _layers(explanation: Explanation, numbers: Mapping[Kernel, int]) -> list[Json]:
-    """An engine's matrix products. "or" marks a layer that the kernel may multiply instead."""
-    return [
-        {
-            "name": f"or {layer.name}" if position else layer.name,
-            "type": layer.number_type or "?",
-            "dimensions": dimensions(layer) or "?",
-            "runs_as": runs_as_text(product),
-            "on_matrix_units": product.on_matrix_units,
-            "kernel": numbers[product.kernel],
-        }
-        for product in explanation.layers
-        for position, layer in enumerate(product.layers)
-    ]
-
-
-def _steps(explanation: Explanation) -> Iterator[tuple[Sequence[Kernel], Finding, str | None]]:
-    """The kernels with the most time at stake, then the other causes that have a next step."""
-    overview = explanation.overview
-    led = set()
-    if overview:
-        for lead in overview.leads:
-            led.add(lead.kernel)
-            split = ", with its split-K sum" if lead.split else ""
-            yield (
-                [lead.kernel],
-                lead.finding,
-                f"{percent(lead.at_stake_ns / overview.total_ns)} of the time at stake{split}",
-            )
-    for_all = {finding.advice for finding in explanation.findings}
-    for group in groups(explanation):
-        kernels = [kernel for kernel in group if kernel not in led]
-        findings = explanation.kernels[kernels[0]] if kernels else ()
-        if advised := [each for each in findings if each.advice and each.advice not in for_all]:
-            own_ns = sum(kernel.duration_ns or 0 for kernel in kernels)
-            yield (
-                kernels,
-                advised[0],
-                f"takes {percent(own_ns / overview.total_ns)} of the time" if overview else None,
-            )

@@ -16,6 +16,14 @@ function h(selector, attributes, ...children) {
   return element;
 }
 
+/** An element of a picture. */
+function shape(tag, attributes, ...children) {
+  const element = document.createElementNS(byId("arrows").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  fill(element, children);
+  return element;
+}
+
 function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
 }
@@ -26,20 +34,30 @@ function styled(element, properties) {
   return element;
 }
 
+const ruler = document.createElement("canvas").getContext("2d");
+
+/** The pixels that a text takes in an element's font. */
+function textWidth(text, element) {
+  const { fontSize, fontFamily, fontWeight } = getComputedStyle(element);
+  ruler.font = `${fontWeight} ${fontSize} ${fontFamily}`;
+  return ruler.measureText(text).width;
+}
+
 /** A bar behind its number. */
 const meter = (share, text) => styled(h("span.meter", null, text), { "--share": Math.min(share, 1) });
 const classColour = (name) => ({ "--class": `var(--class-${name})` });
-const verdictBadge = (verdict) => h("span.verdict", { "data-look": verdict }, verdict);
+const verdictBadge = (verdict, text = verdict) => h("span.verdict", { "data-look": verdict }, text);
 
 const whole = new Intl.NumberFormat("en-US").format;
 const hex = (offset) => `0x${offset.toString(16)}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
-const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const counted = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
 
-/** As in the sentences: a small share is never rounded to zero. */
+/** As in the sentences: a small share is never rounded to zero, nor a large one to all. */
 function percent(share) {
+  if (share >= 0.995 && share < 1 - 1e-9) return ">99%";
   if (share > 0 && share < 0.001) return "<0.1%";
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
@@ -61,6 +79,23 @@ function address(kernel, part, offset) {
   return `#k=${kernel}&f=${part}${offset == null ? "" : `&at=${hex(offset)}`}`;
 }
 
+const layerAddress = (layer) => `#layer=${layer}`;
+
+/** A value that outlasts a reload, in "localStorage" or "sessionStorage", unless the browser forbids those. */
+function stored(storage, key) {
+  const attempt = (action) => {
+    try {
+      return action(window[storage], `sassinspect ${key}`);
+    } catch {
+      return null;
+    }
+  };
+  return {
+    get: () => attempt((store, name) => JSON.parse(store.getItem(name))),
+    set: (value) => attempt((store, name) => store.setItem(name, JSON.stringify(value))),
+  };
+}
+
 /** The JSON of a data element. A large one is compressed. */
 async function readData(id) {
   const element = byId(id);
@@ -76,7 +111,7 @@ function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
     const taken = event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented;
     const onControl = event.key === "Enter" && event.target.closest("a, button");
-    if (taken || onControl || event.target.closest("input, select, dialog")) return;
+    if (taken || onControl || event.target.closest("input[type=search], dialog")) return;
     if (Object.hasOwn(actions, event.key)) {
       event.preventDefault();
       actions[event.key]();

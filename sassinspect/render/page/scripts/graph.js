@@ -108,7 +108,7 @@ function graphView(onPick) {
     { passive: false },
   );
   const [zoomIn, zoomOut] = [() => zoom(1.3), () => zoom(1 / 1.3)];
-  onKeys(pane, {
+  onKeys(pane.parentElement, {
     ArrowLeft: () => pan(-80, 0),
     ArrowRight: () => pan(80, 0),
     ArrowUp: () => pan(0, -80),
@@ -118,5 +118,11 @@ function graphView(onPick) {
   byId("zoom-out").addEventListener("click", zoomOut);
   byId("zoom-fit").addEventListener("click", fit);
   new ResizeObserver(() => view && set(view)).observe(pane);
-  return { open, select, keys: { "+": zoomIn, "=": zoomIn, "-": zoomOut, 0: () => svg && fit() } };
+  return {
+    open,
+    select,
+    state: () => svg && view,
+    restore: set,
+    keys: { "+": zoomIn, "=": zoomIn, "-": zoomOut, 0: () => svg && fit() },
+  };
 }

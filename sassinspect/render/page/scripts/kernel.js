@@ -11,7 +11,8 @@ function sentence(pieces, kernel) {
   });
 }
 
-function findingCard(finding, kernel) {
+/** `subject` names the kernel, in a view that has several. */
+function findingCard(finding, kernel, subject) {
   const evidence = finding.evidence.map(({ text, note, part, offset }) => {
     const content = [text, note && h("span.faint", null, note)];
     return offset == null
@@ -21,7 +22,7 @@ function findingCard(finding, kernel) {
   return h(
     `article.finding${finding.advice ? ".actionable" : ""}`,
     null,
-    h("h3", null, finding.code),
+    h("h3", null, finding.code, subject && [" · ", subject]),
     h("p", null, sentence(finding.message, kernel)),
     finding.advice && h("p.next", null, h("b", null, "Next "), sentence(finding.advice, kernel)),
     finding.command && h("pre.command", { tabindex: 0 }, finding.command),
@@ -37,8 +38,14 @@ function factsOf(kernel) {
     ["Instructions", kernel.size],
     ["Registers", kernel.regs],
     ...Object.entries(kernel.facts ?? {}),
+    [kernel.layers.length > 1 ? "Layers" : "Layer", layersOf(kernel)],
     ["Verdict from", kernel.basis],
   ];
+  return factList(facts);
+}
+
+/** Terms and their values, less those that are not known. */
+function factList(facts) {
   return facts
     .filter(([, value]) => value != null)
     .map(([name, value]) =>
@@ -138,7 +145,18 @@ function loopTable(kernel, code) {
   return numberTable("loops", [title, ...columns.map(([heading]) => heading)], rows);
 }
 
+/** Puts the meaning of each of the kernel's stall reasons into the help. */
+function showMeanings(code) {
+  const meanings = Object.entries(code?.meanings ?? {});
+  byId("stalls").parentElement.hidden = !meanings.length;
+  fill(
+    byId("stalls"),
+    meanings.map(([reason, meaning]) => [h("dt", null, h("code", null, reason)), h("dd", null, meaning)]),
+  );
+}
+
 function showSummary(kernel, code) {
+  showMeanings(code);
   fill(byId("kernel-name"), kernel.label ?? kernel.name, verdictBadge(kernel.verdict));
   const names = [kernel.label?.startsWith(kernel.name) === false && kernel.name, kernel.symbol].filter(
     Boolean,

@@ -4,12 +4,20 @@ const ROW_HEIGHT = 20; // pixels; the style sheet gets it as --row
 const LANE_WIDTH = 7;
 const SPARE_ROWS = 15;
 const DEEPEST_SHOWN = 8;
+const NARROW_PANE = 520; // pixels. Below it, only the status line has the counts
+const LEAST_ROOM = 20; // characters
+
+/** The offset that a text spells, as "0xcb0", "0cb0" or in a listing's comment. Null for other text. */
+function offsetIn(text) {
+  const [, digits] = text.match(/^(?:\/\*)?(?:0x|(?=[0-9a-f]{3}))([0-9a-f]+)(?:\*\/)?$/i) ?? [];
+  return digits ? parseInt(digits, 16) : null;
+}
 
 /** `onCursor(part, block, offset)` is told where the cursor goes. The offset is null unless the reader moved it. */
 function listingView(onCursor) {
   const [scroller, sheet, frame] = [byId("listing"), byId("sheet"), byId("listing-pane")];
   const [find, sourceSwitch, map] = [byId("find"), byId("with-source"), byId("minimap")];
-  let kernel, code, layout, gutter, cursor, marked, matches, drawn;
+  let kernel, code, layout, arrows, gutter, width, cursor, marked, matches, drawn;
 
   function open(newKernel, newCode) {
     [kernel, code, cursor, marked, matches] = [newKernel, newCode, null, new Set(), []];
@@ -20,7 +28,8 @@ function listingView(onCursor) {
       largest(parts.flatMap((part) => part.blocks.map((block) => block.depth ?? 0))),
       DEEPEST_SHOWN,
     );
-    const mostExecuted = largest(parts.map((part) => largest(part.executed ?? [])));
+    arrows = parts.flatMap(arrowsOf);
+    gutter = (largest(arrows.map((arrow) => arrow.lane + 1)) + 2) * LANE_WIDTH;
     sourceSwitch.parentElement.hidden = !parts.some((part) =>
       Object.values(part.sources).some(({ text }) => text),
     );
@@ -29,27 +38,40 @@ function listingView(onCursor) {
     byId("hottest").textContent = code.executed || code.sampleMix ? "Hottest" : "Main loop";
     byId("executed-title").hidden = !code.executed;
     byId("samples-title").hidden = !code.samples;
-    styled(frame, {
-      "--row": `${ROW_HEIGHT}px`,
-      "--offset": `${offsetText(largest(parts.map((part) => part.offsets.at(-1) ?? 0))).length + 2}ch`,
-      "--executed": `${code.executed ? Math.max(whole(mostExecuted).length, 8) + 1 : 0}ch`,
-      "--samples": `${code.samples ? 9 : 0}ch`,
-      "--deepest": code.depth,
-      "--text": `${largest(parts.map((part) => largest(part.texts.map((text) => text.length))))}ch`,
-    });
     byId("status").textContent = "";
     arrange();
     scroller.scrollTo(0, 0);
   }
 
+  /** Sets the widths of the cells, and gives the characters that are left for an instruction. */
+  function share() {
+    const most = (key) => largest(code.parts.map((part) => largest(part[key] ?? [])));
+    const isWide = width >= NARROW_PANE;
+    const cells = {
+      "--offset": offsetText(most("offsets")).length + 1.5,
+      "--executed": isWide && code.executed ? Math.max(whole(most("executed")).length, 8) + 1 : 0,
+      "--samples": isWide && code.samples ? 9 : 0,
+    };
+    const depth = 6 * code.depth + 4;
+    frame.classList.toggle("narrow", !isWide);
+    styled(frame, { "--row": `${ROW_HEIGHT}px`, "--gutter": `${gutter}px`, "--depths": `${depth}px` });
+    for (const [name, count] of Object.entries(cells)) styled(frame, { [name]: `${count}ch` });
+    const characters = (width - gutter - depth) / textWidth("0", scroller);
+    return Math.max(Math.floor(characters - sum(Object.values(cells)) - 2.5), LEAST_ROOM);
+  }
+
+  /** Lays the rows out for the pane's width. The cursor stays as high in the pane as it was. */
   function arrange() {
     const place = cursor != null && layout.rows[cursor];
-    layout = layOut(code.parts, sourceSwitch.checked);
-    gutter = (largest(layout.arrows.map((arrow) => arrow.lane + 1)) + 2) * LANE_WIDTH;
-    styled(frame, { "--gutter": `${gutter}px` });
+    const height = cursor * ROW_HEIGHT - scroller.scrollTop;
+    width = scroller.clientWidth;
+    layout = layOut(code, sourceSwitch.checked, share());
     styled(sheet, { height: `${layout.rows.length * ROW_HEIGHT}px` });
+    if (place) {
+      cursor = layout.rowOf[place.number][place.at];
+      scroller.scrollTop = cursor * ROW_HEIGHT - height;
+    }
     search();
-    if (place) moveTo(layout.rowOf[place.number][place.at], { centre: true });
   }
 
   function draw(force) {
@@ -63,7 +85,6 @@ function listingView(onCursor) {
       top: `${(100 * scroller.scrollTop) / total}%`,
       height: `${(100 * scroller.clientHeight) / total}%`,
     });
-    byId("titles").firstElementChild.style.translate = `${-scroller.scrollLeft}px`;
     if (!force && drawn === `${first}-${stop}`) return;
     drawn = `${first}-${stop}`;
     const elements = layout.rows.slice(first, stop).map((row, step) => {
@@ -80,26 +101,31 @@ function listingView(onCursor) {
   function highlight() {
     const elements = [...byId("window").children];
     for (const element of elements) {
-      element.classList.toggle("cursor", Number(element.dataset.row) === cursor);
-      element.classList.toggle("marked", marked.has(layout.rows[element.dataset.row].block));
+      const { kind, part, block, at } = layout.rows[element.dataset.row];
+      const isCurrent = part === layout.rows[cursor]?.part && at === layout.rows[cursor].at;
+      element.classList.toggle("cursor", isCurrent && kind === "instruction");
+      element.classList.toggle("with-cursor", isCurrent && kind === "continued");
+      element.classList.toggle("marked", marked.has(block));
     }
     drawArrows(Number(elements[0]?.dataset.row), Number(elements.at(-1)?.dataset.row));
   }
 
   function drawArrows(first, last) {
-    const svg = byId("arrows");
     const y = (row) => (clamp(row, first - 1, last + 1) - first + 0.5) * ROW_HEIGHT;
-    const paths = layout.arrows
-      .filter(({ top, bottom }) => bottom >= first && top <= last)
-      .map(({ from, to, lane, kind }) => {
+    const paths = arrows
+      .filter(({ number, top, bottom }) => {
+        return layout.rowOf[number][bottom] >= first && layout.rowOf[number][top] <= last;
+      })
+      .map(({ number, lane, kind, ...ends }) => {
+        const [from, to] = [layout.rowOf[number][ends.from], layout.rowOf[number][ends.to]];
         const [edge, x] = [gutter - 2, gutter - (lane + 1.5) * LANE_WIDTH];
         const [start, end] = from === to ? [y(from) + 5, y(to)] : [y(from), y(to)];
-        const path = document.createElementNS(svg.namespaceURI, "path");
-        path.setAttribute("d", `M${edge} ${start}H${x}V${end}H${edge}m-4 -3l4 3l-4 3`);
-        path.setAttribute("class", `${kind}${cursor === from || cursor === to ? " current" : ""}`);
-        return path;
+        return shape("path", {
+          d: `M${edge} ${start}H${x}V${end}H${edge}m-4 -3l4 3l-4 3`,
+          class: `${kind}${cursor === from || cursor === to ? " current" : ""}`,
+        });
       });
-    svg.replaceChildren(...paths);
+    fill(byId("arrows"), paths);
   }
 
   /** The whole listing in a strip: matrix instructions on the left, heat beside them, matches on the right. */
@@ -128,15 +154,15 @@ function listingView(onCursor) {
   function moveTo(row, { centre = false, byUser = true } = {}) {
     if (row == null) return;
     cursor = row;
+    const place = layout.rows[row];
+    fill(byId("status"), describe(place, code)); // first, since its lines take room from the rows
     const [top, height] = [row * ROW_HEIGHT, scroller.clientHeight];
-    const margin = 2 * ROW_HEIGHT;
+    const margin = 3 * ROW_HEIGHT;
     if (centre) scroller.scrollTop = top - height / 3;
     else scroller.scrollTop = clamp(scroller.scrollTop, top + margin + ROW_HEIGHT - height, top - margin);
-    const place = layout.rows[row];
     if (!marked.has(place.block)) marked = new Set([place.block]);
     draw();
     highlight();
-    fill(byId("status"), describe(place, code));
     onCursor(place.number, place.block, byUser ? place.part.offsets[place.at] : null);
   }
 
@@ -153,9 +179,10 @@ function listingView(onCursor) {
 
   function search() {
     const text = find.value.trim().toLowerCase();
+    const offset = offsetIn(text);
     const found = ({ kind, part, at }) =>
       kind === "instruction" &&
-      (hex(part.offsets[at]) === text ||
+      (part.offsets[at] === offset ||
         [part.texts[at], part.sources[at]?.place, part.sources[at]?.text].some((each) =>
           each?.toLowerCase().includes(text),
         ));
@@ -187,7 +214,19 @@ function listingView(onCursor) {
     moveTo(layout.rowOf[number][Math.max(floorIndex(part.offsets, offset), 0)], { centre: true, byUser });
   }
 
-  onKeys(scroller, {
+  /** Where the reader is, for `restore`. */
+  function state() {
+    const { number, part, at } = layout.rows[cursor] ?? {};
+    return part && { number, offset: part.offsets[at], top: scroller.scrollTop };
+  }
+
+  function restore({ number, offset, top }) {
+    show(number, offset, { byUser: false });
+    scroller.scrollTop = top;
+    draw();
+  }
+
+  onKeys(frame, {
     ArrowDown: step(1),
     ArrowUp: step(-1),
     j: step(1),
@@ -196,18 +235,27 @@ function listingView(onCursor) {
     PageUp: page(-1),
     Home: step(-1, Infinity),
     End: step(1, Infinity),
-    Enter: () => scroller.querySelector(".cursor a")?.click(),
+    Enter: () => scroller.querySelector(":is(.cursor, .with-cursor) a")?.click(),
   });
   scroller.addEventListener("scroll", () => draw());
   scroller.addEventListener("click", (event) => {
     const element = event.target.closest(".row");
     if (!element || !getSelection().isCollapsed) return;
-    const { number, at } = layout.rows[element.dataset.row];
-    moveTo(layout.rowOf[number][at]);
+    const { number, block, at } = layout.rows[element.dataset.row];
+    moveTo(layout.rowOf[number][at ?? block.start]);
+  });
+  // The mouse leaves the keys with the listing, whichever of its controls it uses.
+  frame.addEventListener("click", (event) => {
+    if (event.detail && event.target !== find && getSelection().isCollapsed)
+      scroller.focus({ preventScroll: true });
   });
   find.addEventListener("input", () => {
     search();
-    if (!isMatch(null, cursor)) jump(1, isMatch)();
+    // An offset means its own row more than the branches to it.
+    const offset = offsetIn(find.value.trim());
+    const isNamed = ({ part, at }) => part.offsets[at] === offset;
+    if (offset != null && seek(1, isNamed, true) != null) jump(1, isNamed)();
+    else if (!isMatch(null, cursor)) jump(1, isMatch)();
   });
   find.addEventListener(
     "keydown",
@@ -227,6 +275,7 @@ function listingView(onCursor) {
 
   function repaint() {
     if (!layout || !scroller.clientHeight) return;
+    if (scroller.clientWidth !== width) return arrange();
     draw();
     drawMap();
   }
@@ -234,6 +283,8 @@ function listingView(onCursor) {
   return {
     open,
     show,
+    state,
+    restore,
     repaint,
     keys: { ...blockKeys, m: jump(1, isMatrix), M: jump(-1, isMatrix), h: toHottest },
   };

@@ -1,30 +1,44 @@
-// Shows the view that the address names: the overview, or one kernel.
+// Shows the view that the address names: the overview, a layer or a kernel.
+
+const theme = stored("localStorage", "theme");
+if (theme.get()) document.documentElement.dataset.theme = theme.get();
 
 const index = await readData("index");
-index.kernels.forEach((kernel, id) => (kernel.id = id));
-const alone = index.kernels.length === 1; // then the answer and the kernel share one view
+const { alone } = index; // then the answer and its one kernel share a view
+index.kernels.forEach((kernel, id) => Object.assign(kernel, { id, layers: [] }));
+index.layers.forEach((layer, id) => {
+  layer.id = id;
+  for (const member of layer.kernels) index.kernels[member.id]?.layers.push(layer);
+});
 const pageTitle = document.title;
-let opened = null; // the kernel in view
-let openedCode = null;
-let unsavedPlace = null; // an address for the cursor that the history does not have yet
+let opened = { view: "overview" }; // with the `item` in view, and a kernel's `code`
 let overviewScroll = 0;
 let visits = 0; // tells a view that is still being unpacked that another was asked for since
+let isRouting = false;
 
-const table = kernelTable(index);
+const roofline = index.roofline && rooflineView(byId("plot"), index.roofline, index.layers);
+const tables = {
+  kernel: index.kernels.length ? kernelTable(index.kernels) : null,
+  layer: index.layers.length ? layerTable(index.layers, roofline?.point) : null,
+};
+const places = placeKeeper(placeNow, route);
 const listing = listingView((part, block, offset) => {
   graph.select(block.node);
-  if (offset != null) rememberPlace(address(opened.id, part, offset));
+  if (offset != null) places.saveSoon(address(opened.item.id, part, offset));
 });
 const graph = graphView((id, words) => {
-  openedCode.parts.forEach((part, number) => {
+  opened.code.parts.forEach((part, number) => {
     const blocks = part.blocks.filter((block) => block.node === id || block.frame === id);
     if (!blocks.length) return;
-    listing.show(number, part.offsets[positionNamed(words, part, blocks)], { blocks });
-    byId("listing-pane").scrollIntoView({ block: "nearest" });
+    const offset = part.offsets[positionNamed(words, part, blocks)];
+    places.go(address(opened.item.id, number, offset), () => {
+      listing.show(number, offset, { blocks });
+      byId("listing-pane").scrollIntoView({ block: "nearest" });
+    });
   });
 });
 
-/** The instruction that a line of a node spells, as in "64 × HMMA.16816.F32", or else the node's first. */
+/** The instruction that a line of a node spells, as in "64 × HMMA.16816.F32", or else its loop's header or its first. */
 function positionNamed(words, part, blocks) {
   const wanted = words
     .replace(/\s+/g, " ")
@@ -35,118 +49,162 @@ function positionNamed(words, part, blocks) {
     const found = part.texts.slice(start, stop).findIndex(spells);
     if (found >= 0) return start + found;
   }
-  return blocks[0].start;
+  // An irreducible loop's header need not be its lowest block.
+  const isHeader = (block) => block.loop && block.frame === blocks[0].frame;
+  return (blocks.find(isHeader) ?? blocks[0]).start;
 }
 
-/** Browsers ration changes of the address, and a key that is held down would use them up. */
-function rememberPlace(place) {
-  if (!unsavedPlace) setTimeout(savePlace, 400);
-  unsavedPlace = place;
+/** Where a kernel opens: at the branch that skips its matrix code, or the first loop that its text names. */
+function startOf(kernel, code) {
+  const pieces = [kernel.says ?? [], ...(kernel.findings ?? []).map((finding) => finding.message)].flat();
+  const headsLoop = ({ part, offset }) =>
+    code.parts[part]?.blocks.some((block) => block.loop && code.parts[part].offsets[block.start] === offset);
+  return code.skip ?? pieces.find(headsLoop) ?? code.start;
 }
 
-function savePlace() {
-  if (unsavedPlace) history.replaceState(null, "", unsavedPlace);
-  unsavedPlace = null;
+function placeNow() {
+  if (isRouting) return null;
+  if (!opened.code) return { scroll: scrollY };
+  const isAboveCode = byId("listing-pane").getBoundingClientRect().bottom > innerHeight + 1;
+  return { scroll: scrollY, isAboveCode, listing: listing.state(), graph: graph.state() };
 }
 
-async function openKernel(kernel, visit) {
-  const code = kernel.listed ? await readData(`code-${kernel.id}`) : null;
-  if (visit !== visits) return false;
-  if (!opened) overviewScroll = scrollY;
-  [opened, openedCode] = [kernel, code];
-  byId("overview").hidden = !alone;
-  byId("kernel").hidden = false;
-  byId("code").hidden = !code;
-  showSummary(kernel, code);
+/** The view and the item that an address names. `wrong` says what of it the page does not have. */
+function target(query) {
+  for (const [key, view, items] of [
+    ["k", "kernel", index.kernels],
+    ["layer", "layer", index.layers],
+  ]) {
+    if (!query.has(key)) continue;
+    const item = /^\d+$/.test(query.get(key)) && items[Number(query.get(key))];
+    return item ? { view, item } : { ...home(), wrong: `This page has no ${view} ${query.get(key)}.` };
+  }
+  return {
+    ...home(),
+    wrong: query.size > 0 && !(alone && query.has("f")) && "This page has no such address.",
+  };
+}
+
+const home = () => (alone ? { view: "kernel", item: index.kernels[0] } : { view: "overview" });
+
+/** Goes to the instruction that an address names, or to the nearest. Gives what is wrong with the address. */
+function showInstruction(query) {
+  if (!opened.code) return "This kernel has no listing.";
+  const number = Number(query.get("f") ?? 0);
+  const part = opened.code.parts[number];
+  if (!part) return `This kernel has no function ${query.get("f")}.`;
+  const offset = query.has("at") ? offsetIn(query.get("at")) : part.offsets[0];
+  byId("code").scrollIntoView({ block: "start" });
+  byId("listing-pane").scrollIntoView({ block: "nearest" });
+  listing.show(number, offset ?? 0, { byUser: false });
+  byId("listing").focus({ preventScroll: true });
+  return query.has("at") && !part.offsets.includes(offset) && `No instruction is at ${query.get("at")}.`;
+}
+
+function open(next) {
+  const { view, item, code } = next;
+  const before = opened;
+  if (before.view === "overview") overviewScroll = scrollY;
+  opened = next;
+  for (const id of ["overview", "layer", "kernel"])
+    byId(id).hidden = id !== view && !(alone && id === "overview");
+  const name = item ? (item.label ?? item.name) : "";
+  document.title = item && !alone ? `${name} · ${pageTitle}` : pageTitle;
+  byId("crumb").textContent = name;
+  byId("steps").hidden = alone || !item;
+  if (view === "overview") {
+    arrangeOverview();
+    scrollTo(0, overviewScroll);
+    return;
+  }
+  if (view === "layer") showLayer(item);
+  else {
+    byId("code").hidden = !code;
+    showSummary(item, code);
+  }
   if (code) {
     graph.open(code);
-    listing.open(kernel, code);
-    if (code.start) listing.show(code.start.part, code.start.offset, { byUser: false });
+    listing.open(item, code);
+    const start = startOf(item, code);
+    listing.show(start.part, start.offset, { byUser: false });
   }
   if (!alone) {
-    document.title = `${kernel.label ?? kernel.name} · ${pageTitle}`;
     scrollTo(0, 0);
-    byId("kernel-name").focus({ preventScroll: true });
+    byId(`${view}-name`).focus({ preventScroll: true });
   }
-  return true;
 }
 
-function openOverview() {
-  byId("kernel").hidden = true;
-  byId("overview").hidden = false;
-  document.title = pageTitle;
-  if (opened) {
-    scrollTo(0, overviewScroll);
-    table.focus(opened);
-  }
-  opened = null;
+function arrangeOverview() {
+  for (const each of [roofline, tables.layer, tables.kernel]) each?.arrange();
 }
 
-async function route() {
-  unsavedPlace = null;
+/** `place` is where the reader was in this entry of the history, if it is not new. */
+async function route(place) {
   const visit = ++visits;
   const query = new URLSearchParams(location.hash.slice(1));
-  const kernel = alone ? index.kernels[0] : index.kernels[parseInt(query.get("k"))];
-  if (!kernel) openOverview();
-  else if (kernel !== opened && !(await openKernel(kernel, visit))) return;
-  byId("crumb").textContent = kernel?.label ?? kernel?.name ?? "";
-  byId("steps").hidden = alone || !kernel;
-  for (const [id, step] of [
-    ["previous", -1],
-    ["next", 1],
-  ])
-    byId(id).disabled = !kernel || !table.neighbour(kernel, step);
-  if (kernel && openedCode && query.has("f")) {
-    byId("code").scrollIntoView({ block: "start" });
-    byId("listing-pane").scrollIntoView({ block: "nearest" });
-    listing.show(parseInt(query.get("f")), Number(query.get("at")) || 0, { byUser: false });
-    byId("listing").focus({ preventScroll: true });
+  const before = opened;
+  let { view, item, wrong } = target(query);
+  if (item !== opened.item || visit === 1) {
+    isRouting = true;
+    const code = view === "kernel" && item.listed ? await readData(`code-${item.id}`) : null;
+    if (visit !== visits) return;
+    open({ view, item, code });
+  } else if (!place && !query.has("f")) scrollTo(0, 0);
+  isRouting = false;
+  if (view === "kernel" && !wrong && (query.has("f") || query.has("at"))) wrong = showInstruction(query);
+  if (place) {
+    if (place.listing && opened.code) listing.restore(place.listing);
+    if (place.graph && opened.code) graph.restore(place.graph);
+    scrollTo(0, place.scroll);
   }
-  document.body.dataset.view = kernel ? `kernel-${kernel.id}` : "overview";
+  if (view === "overview") {
+    arrangeOverview();
+    tables[before.view]?.focus(before.item);
+  }
+  byId("previous").disabled = !neighbour(-1);
+  byId("next").disabled = !neighbour(1);
+  byId("wrong").textContent = wrong || "";
+  document.body.dataset.view = item ? `${view}-${item.id}` : view;
 }
 
-function stepKernel(step) {
-  const kernel = opened && table.neighbour(opened, step);
-  if (kernel) location.hash = address(kernel.id);
+const neighbour = (by) => tables[opened.view]?.neighbour(opened.item, by);
+
+function stepItem(by) {
+  const item = neighbour(by);
+  if (item) places.go((opened.view === "layer" ? layerAddress : address)(item.id));
 }
 
 function switchTheme() {
   const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : systemTheme.matches;
   root.dataset.theme = dark ? "light" : "dark";
+  theme.set(root.dataset.theme);
   listing.repaint();
 }
 
 const systemTheme = matchMedia("(prefers-color-scheme: dark)");
 systemTheme.addEventListener("change", listing.repaint);
-history.scrollRestoration = "manual";
-addEventListener("hashchange", route);
-addEventListener("click", (event) => {
-  const link = event.target.closest("a");
-  if (link) savePlace();
-  // A link to the present address changes nothing by itself, though the reader may have scrolled away.
-  if (link?.href === location.href) route();
-});
-byId("previous").addEventListener("click", () => stepKernel(-1));
-byId("next").addEventListener("click", () => stepKernel(1));
+byId("previous").addEventListener("click", () => stepItem(-1));
+byId("next").addEventListener("click", () => stepItem(1));
 byId("theme").addEventListener("click", switchTheme);
 byId("help").addEventListener("click", () => byId("keys").showModal());
 byId("keys").addEventListener("click", () => byId("keys").close());
+byId("wrong").addEventListener("click", () => fill(byId("wrong")));
 byId("find").addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.target.value) byId("listing").focus();
 });
 onKeys(document.body, {
-  "/": () => byId(opened ? "find" : "filter").focus(),
+  "/": () => (opened.item ? byId("find") : (byId("filter") ?? byId("layer-filter")))?.focus(),
   "?": () => byId("keys").showModal(),
-  Escape: () => opened && !alone && (location.hash = ""),
-  n: () => stepKernel(1),
-  p: () => stepKernel(-1),
+  Escape: () => opened.item && !alone && places.go("#"),
+  n: () => stepItem(1),
+  p: () => stepItem(-1),
   t: switchTheme,
 });
 // These act on the code, so they bring it into sight.
 const codeKeys = Object.entries({ ...listing.keys, ...graph.keys }).map(([key, action]) => {
   const act = () => {
-    if (!opened || !openedCode) return;
+    if (!opened.code) return;
     const pane = byId(key in graph.keys ? "graph" : "listing");
     pane.parentElement.scrollIntoView({ block: "nearest" });
     if (!byId("code").contains(document.activeElement)) pane.focus({ preventScroll: true });
@@ -155,4 +213,4 @@ const codeKeys = Object.entries({ ...listing.keys, ...graph.keys }).map(([key, a
   return [key, act];
 });
 onKeys(document.body, Object.fromEntries(codeKeys));
-await route();
+await route(history.state);

@@ -1,38 +1,70 @@
 // Lays a kernel's functions out as rows of one height, and gives each branch a lane in the gutter.
+// What is too long for a row goes on in the next, so nothing scrolls sideways.
 
 const MOST_LANES = 6;
+const GUARD_WIDTH = 6; // characters
+const ROOMY = 48; // characters. With fewer, guards get no column of their own
+const MOST_SOURCES = 6;
+const EXPLAINED_STALLS = 2;
 
-/** `rows` are of four kinds: title, block, source and instruction. `rowOf[part][position]` finds the last. */
-function layOut(parts, withSource) {
+/**
+ * `rows` are of five kinds: title, block, source, instruction, and `continued`, for more of a block's or an instruction's.
+ * `rowOf[part][position]` finds an instruction's. A row has `room` characters beside its cells.
+ */
+function layOut(code, withSource, room) {
   const rows = [];
-  const rowOf = parts.map((part) => new Int32Array(part.offsets.length));
-  parts.forEach((part, number) => {
+  const rowOf = code.parts.map((part) => new Int32Array(part.offsets.length));
+  code.parts.forEach((part, number) => {
     for (const block of part.blocks) {
-      const add = (kind, at) => rows.push({ kind, part, number, block, at });
+      const add = (kind, at, pieces) => rows.push({ kind, part, number, block, at, pieces });
+      const addWrapped = (kind, at, pieces) =>
+        wrapped(pieces, room).forEach((line, count) => add(count ? "continued" : kind, at, line));
       if (block.title) add("title", block.start);
-      add("block", block.start);
+      addWrapped("block", null, blockPieces(part, number, block));
       for (let at = block.start; at < block.stop; at++) {
         if (withSource && part.sources[at]?.text) add("source", at);
         rowOf[number][at] = rows.length;
-        add("instruction", at);
+        addWrapped("instruction", at, instructionPieces(code, number, block, at, room));
       }
     }
   });
-  return { rows, rowOf, arrows: arrowsOf(parts, rowOf, rows.length) };
+  return { rows, rowOf };
+}
+
+const guardWidth = (room) => (room < ROOMY ? 0 : GUARD_WIDTH);
+
+/** The lines that pieces fill. A piece has `text`, and may have a `gap` before it, a `look`, a `title` and a link `to`. */
+function wrapped(pieces, room) {
+  const [lines, indent] = [[[]], guardWidth(room) + 2];
+  let used = 0;
+  for (const piece of pieces) {
+    let rest = piece;
+    while (used + (rest.gap ?? 0) + rest.text.length > room) {
+      if (used <= indent) {
+        const fits = room - used - (rest.gap ?? 0);
+        lines.at(-1).push({ ...rest, text: rest.text.slice(0, fits) });
+        rest = { ...rest, text: rest.text.slice(fits) };
+      } else if (piece.look === "note.where" && room < ROOMY) return lines; // the status line has it too
+      lines.push([{ text: " ".repeat(indent) }]);
+      used = indent;
+      rest = { ...rest, gap: 0, text: rest.text.trimStart() };
+    }
+    lines.at(-1).push(rest);
+    used += (rest.gap ?? 0) + rest.text.length;
+  }
+  return lines;
 }
 
 /** Short arrows get the inner lanes. One that finds no lane is left out: its row still links to the target. */
-function arrowsOf(parts, rowOf, rowCount) {
-  const arrows = parts.flatMap((part, number) =>
-    part.blocks.flatMap((block) =>
-      (block.jumps ?? []).map(({ offset, kind }) => {
-        const [from, to] = [rowOf[number][block.stop - 1], rowOf[number][floorIndex(part.offsets, offset)]];
-        return { from, to, kind, top: Math.min(from, to), bottom: Math.max(from, to) };
-      }),
-    ),
+function arrowsOf(part, number) {
+  const arrows = part.blocks.flatMap((block) =>
+    (block.jumps ?? []).map(({ offset, kind }) => {
+      const [from, to] = [block.stop - 1, floorIndex(part.offsets, offset)];
+      return { number, from, to, kind, top: Math.min(from, to), bottom: Math.max(from, to) };
+    }),
   );
   const order = (arrow) => (arrow.kind === "skip" ? -1 : arrow.bottom - arrow.top);
-  const lanes = Array.from({ length: MOST_LANES }, () => new Int32Array(rowCount).fill(-1));
+  const lanes = Array.from({ length: MOST_LANES }, () => new Int32Array(part.offsets.length).fill(-1));
   return arrows
     .sort((a, b) => order(a) - order(b))
     .filter((arrow) => {
@@ -45,60 +77,71 @@ function arrowsOf(parts, rowOf, rowCount) {
     });
 }
 
-const neverRan = ({ part, at, block }) => part.executed?.[at] === 0 && !block.padding;
+const neverRan = ({ part, at, block }) => part.executed?.[at ?? block.start] === 0 && !block.padding;
 const offsetText = (offset) => offset.toString(16).padStart(4, "0");
 const shortPlace = (place) => (place.length > 22 ? `…${place.slice(-21)}` : place);
+/** A piece for each word, so that a line can end between them. */
+const wordPieces = (text, look) => text.split(/(?= )/).map((word) => ({ text: word, look }));
 
-/** The guard, the mnemonic in its class's colour, and the operands. */
-function instructionText(text, className) {
-  const [, guard, mnemonic, operands] = text.match(/^(@\S+ )?(\S*)(.*)$/s);
+function blockPieces(part, number, block) {
+  const sources = block.from ?? [];
+  const links = sources.slice(0, MOST_SOURCES).map((offset) => {
+    return { text: offsetText(offset), gap: 1, look: "note", to: { part: number, offset } };
+  });
+  const name = block.padding ? "padding" : `block ${hex(part.offsets[block.start])}`;
   return [
-    h("span.guard", null, guard),
-    styled(h("span.mnemonic", null, mnemonic), classColour(className)),
-    operands,
-  ];
+    block.loop ? wordPieces(block.loop, "loop-name") : { text: name, look: "faint" },
+    neverRan({ part, block }) && !block.loop && { text: "never ran", gap: 1, look: "dead-name" },
+    sources.length > 0 && { text: "from", gap: 2, look: "note.from" },
+    links,
+    sources.length > MOST_SOURCES && { text: "…", look: "note" },
+  ]
+    .flat()
+    .filter(Boolean);
 }
 
-function rowElement(row, code, kernel) {
-  const { kind, part, number, block, at } = row;
-  const link = (target, offset, text) =>
-    h("a", { href: address(kernel.id, target, offset), tabindex: -1 }, text);
-  const note = (...content) => h("span.note", null, content);
-  const depth = styled(h("span.depth"), { "--depth": Math.min(block.depth ?? 0, code.depth) });
-  const line = (cells, ...content) =>
-    h(
-      `.row.${kind}`,
-      { "data-dead": neverRan(row) && "", "data-padding": block.padding && "" },
-      cells,
-      depth,
-      content,
-    );
-  const blank = h("span.cells");
-
-  if (kind === "title") return h(".row.title", null, block.title);
-  if (kind === "source") {
-    const { place, text } = part.sources[at];
-    return line(blank, h("span.code", null, text), note(shortPlace(place)));
+/** The guard, the mnemonic and the operands, and then the notes on them. */
+function instructionPieces(code, number, block, at, room) {
+  const part = code.parts[number];
+  const [, guard = "", mnemonic, operands] = part.texts[at].match(/^(@\S+ )?(\S*)(.*)$/s);
+  const pieces = [
+    { text: guard.padStart(guardWidth(room)), look: "guard" },
+    { text: mnemonic, look: "mnemonic" },
+    ...wordPieces(operands),
+  ];
+  const note = (text, look, more) => pieces.push({ text, gap: 2, look, ...more });
+  if (at === block.stop - 1) {
+    for (const { offset } of block.jumps ?? [])
+      note((offset > part.offsets[at] ? "↓" : "↑") + offsetText(offset), "note", {
+        to: { part: number, offset },
+      });
+    if (block.call) note(`→ ${block.call.name}`, "note", { to: block.call });
+    if (block.remark) pieces.push(...wordPieces(`  ${block.remark}`, "note.alert"));
   }
-  if (kind === "block") {
-    const sources = (block.from ?? []).map((offset) => link(number, offset, offsetText(offset)));
-    return line(
-      blank,
-      block.loop
-        ? h("span.loop-name", null, block.loop)
-        : h("span.faint", null, block.padding ? "padding" : `block ${hex(part.offsets[at])} `),
-      neverRan(row) && !block.loop && h("span.dead-name", null, "never ran"),
-      sources.length > 0 && note("from ", sources.slice(0, 6), sources.length > 6 && "…"),
-    );
-  }
+  if (code.classes[part.classes[at]] === "tensor" && part.executed?.[at] > 0 && part.threads?.[at] === 0)
+    note("predicated off", "note.alert");
+  const [reason] = part.stalls[at]?.[0] ?? [];
+  const share = part.samples?.[at] / code.samples;
+  if (reason && part.samples?.[at] > 1 && share >= 0.01)
+    note(code.sampleMix ? `${percent(share)} ${reason}` : reason, "note.stall", {
+      title: stallMeaning(reason, code),
+    });
+  if (part.sources[at] && !part.sources[at].text) note(shortPlace(part.sources[at].place), "note.where");
+  return pieces;
+}
 
-  const className = code.classes[part.classes[at]];
+function pieceElement({ text, gap, look, to, title }, kernel) {
+  if (!look) return text;
+  const element = to
+    ? h(`a.${look}`, { href: address(kernel.id, to.part, to.offset), tabindex: -1 }, text)
+    : h(`span.${look}`, { title }, text);
+  return styled(element, { "--gap": `${gap ?? 0}ch` });
+}
+
+function cellsOf({ kind, part, at }, code) {
+  if (kind !== "instruction") return h("span.cells");
   const [executed, samples] = [part.executed?.[at], part.samples?.[at]];
-  const share = samples / code.samples;
-  const stall = part.stalls[at]?.[0];
-  const source = part.sources[at];
-  const last = at === block.stop - 1;
-  const cells = h(
+  return h(
     "span.cells",
     null,
     h("span.offset", null, offsetText(part.offsets[at])),
@@ -110,37 +153,41 @@ function rowElement(row, code, kernel) {
         samples == null ? "?" : samples > 0 && meter(samples / code.mostSamples, whole(samples)),
       ),
   );
-  const element = line(
-    cells,
-    h("span.code", null, instructionText(part.texts[at], className)),
-    last &&
-      block.jumps &&
-      note(
-        block.jumps.map(({ offset }) =>
-          link(number, offset, `${offset > part.offsets[at] ? "↓" : "↑"}${offsetText(offset)}`),
-        ),
-      ),
-    last && block.call && note(link(block.call.part, block.call.offset, `→ ${block.call.name}`)),
-    last && block.remark && h("span.note.alert", null, block.remark),
-    className === "tensor" &&
-      executed > 0 &&
-      part.threads?.[at] === 0 &&
-      h("span.note.alert", null, "predicated off"),
-    stall &&
-      samples > 1 &&
-      share >= 0.01 &&
-      h("span.note.stall", null, code.sampleMix && `${percent(share)} `, stall[0]),
-    source && !source.text && h("span.note.where", null, shortPlace(source.place)),
+}
+
+function rowElement(row, code, kernel) {
+  const { kind, part, block, at } = row;
+  if (kind === "title") return h(".row.title", { title: block.title }, h("span.code", null, block.title));
+  const { text, place } = kind === "source" ? part.sources[at] : {};
+  const pieces = row.pieces ?? [{ text }, { text: shortPlace(place), gap: 2, look: "note.where" }];
+  const isNote = (piece) => piece.look?.startsWith("note");
+  const elements = (test) => pieces.filter(test).map((piece) => pieceElement(piece, kernel));
+  const element = h(
+    `.row.${kind}`,
+    { "data-dead": neverRan(row) && "", "data-padding": block.padding && "" },
+    cellsOf(row, code),
+    styled(h("span.depth"), { "--depth": Math.min(block.depth ?? 0, code.depth) }),
+    h(
+      "span.code",
+      { title: text },
+      elements((piece) => !isNote(piece)),
+    ),
+    elements(isNote),
   );
-  element.dataset.class = className;
-  element.dataset.offset = hex(part.offsets[at]);
+  if (kind === "source" || at == null) return element;
+  const className = code.classes[part.classes[at]];
+  if (kind === "instruction")
+    Object.assign(element.dataset, { class: className, offset: hex(part.offsets[at]) });
+  else if (className === "tensor") element.classList.add("of-matrix");
+  styled(element.querySelector(".code"), classColour(className));
   return element;
 }
 
-/** All that is known of one instruction, in two lines. */
+const stallMeaning = (reason, code) => (Object.hasOwn(code.meanings, reason) ? code.meanings[reason] : null);
+
+/** All that is known of one instruction. The commonest of its stalls are explained in place. */
 function describe({ part, at }, code) {
   const [executed, threads, samples] = [part.executed?.[at], part.threads?.[at], part.samples?.[at]];
-  const stalls = (part.stalls[at] ?? []).map(([reason, count]) => `${reason} ${whole(count)}`).join(", ");
   const source = part.sources[part.sourceStarts[floorIndex(part.sourceStarts, at)]];
   const facts = [
     hex(part.offsets[at]) + (code.parts.length > 1 ? ` of ${part.name}` : ""),
@@ -152,8 +199,17 @@ function describe({ part, at }, code) {
       `on ${Number((threads / executed).toFixed(1))} threads of a ${code.warp}`,
     source?.place,
   ];
-  const more = [samples > 0 && counted(samples, "sample") + (stalls && `: ${stalls}`)];
-  return [facts, more]
-    .map((words) => words.filter(Boolean).join(" · "))
-    .map((line) => h("span", { title: line }, line));
+  const stalls = (part.stalls[at] ?? []).map(([reason, count], rank) => {
+    const meaning = stallMeaning(reason, code);
+    return [
+      rank ? ", " : ": ",
+      `${whole(count)} `,
+      h("abbr", { title: meaning }, reason),
+      meaning && rank < EXPLAINED_STALLS && ` (${meaning})`,
+    ];
+  });
+  return [
+    h("span", null, facts.filter(Boolean).join(" · ")),
+    h("span.faint", null, samples > 0 && [counted(samples, "sample"), stalls]),
+  ];
 }

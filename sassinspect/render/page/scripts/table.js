@@ -1,86 +1,76 @@
-// The table of kernels. It sorts and filters all of them, and builds only the rows scrolled to.
+// A table that sorts and filters any number of items, and keeps only the rows near the window.
+// Columns that do not fit are left out, so it never scrolls sideways and its headings can stay in sight.
 
-const ROWS_AT_ONCE = 100;
+const LINE_HEIGHT = 18; // pixels, as are the next three; the style sheet gets it as --line-height
+const ROW_PADDING = 11;
+const CELL_PADDING = 18;
+const LEAST_NAME = 230;
+const ROWS_BEYOND = 20;
 const VERDICT_ORDER = ["idle", "used", "present", "unknown", "none"];
 
-function tableColumns(index) {
-  const number = (key) => ({ numeric: true, value: (k) => k[key], cell: (k) => whole(k[key]) });
-  const text = (key) => ({ value: (k) => k[key], cell: (k) => k[key] || h("span.faint", null, "–") });
-  const total = sum(index.kernels.map((k) => k.ns ?? 0));
-  const longest = largest(index.kernels.map((k) => k.ns ?? 0));
-  const several = (key) => index.kernels.some((k) => k[key] !== index.kernels[0][key]);
-  const columns = [
-    {
-      key: "name",
-      title: "Kernel",
-      value: (k) => k.label ?? k.name,
-      cell: (k) => h("a", { href: address(k.id), title: k.name }, k.label ?? k.name),
-    },
-    {
-      key: "judged",
-      title: "Verdict",
-      value: (k) => VERDICT_ORDER.indexOf(k.verdict),
-      cell: (k) => verdictBadge(k.verdict),
-    },
-    several("arch") && { key: "arch", title: "Arch", ...text("arch") },
-    total && { key: "time", title: "Time", ...number("ns"), cell: (k) => k.time },
-    total && {
-      key: "share",
-      title: "Share",
-      hint: "Of the time of all launches",
-      ...number("ns"),
-      cell: (k) => meter(k.ns / longest, percent(k.ns / total)),
-    },
-    index.kernels.some((k) => k.runs > 1) && { key: "runs", title: "Launches", ...number("runs") },
-    {
-      key: "peak",
-      title: "Of peak",
-      hint: `Share of the ${index.terms.unit}s' peak rate`,
-      ...number("peak"),
-      cell: (k) => meter(k.peak / 100, k.peakText),
-      gap: (k) => (k.verdict === "none" || k.verdict === "idle" ? "–" : "?"),
-    },
-    { key: "size", title: "Size", hint: "Instructions in the kernel's own code", ...number("size") },
-    { key: "regs", title: "Regs", hint: "Registers for each thread", ...number("regs") },
-    { key: "math", title: "Math", hint: "Main arithmetic", ...text("math") },
-    { key: "matrix", title: "Matrix instruction", ...text("matrix") },
-    index.kernels.some((k) => k.codes) && {
-      key: "findings",
-      title: "Findings",
-      value: (k) => k.codes,
-      cell: (k) => k.codes.split(" ").map((code) => h("span", null, code)),
-    },
+/**
+ * A column has a `key`, a `title` and `value(item)`, by which it sorts and which is null where that is not known.
+ * It may have a `hint`, `text(item)`, `cell(item)`, a `width`, and `extra` pixels beside its text. One with `least`
+ * pixels may get less than it needs, and then wraps, unless it `isOneLine`.
+ * One that `folds` goes under the name when it does not fit.
+ */
+const numberColumn = (key, title, more) => ({
+  ...{ key, title, numeric: true, value: (item) => item[key], text: (item) => whole(item[key]) },
+  ...more,
+});
+const textColumn = (key, title, more) => ({ key, title, value: (item) => item[key], ...more });
+const verdictColumn = () => ({
+  ...{ key: "judged", title: "Verdict", extra: 22 },
+  value: (item) => VERDICT_ORDER.indexOf(item.verdict),
+  text: (item) => item.judged ?? item.verdict,
+  cell: (item) => verdictBadge(item.verdict, item.judged),
+});
+
+/** The time, and its share of that of all the items. */
+function timeColumns(items) {
+  const times = items.map((item) => item.ns ?? 0);
+  const [total, longest] = [sum(times), largest(times)];
+  const value = (item) => (total ? item.ns : null);
+  return [
+    numberColumn("time", "Time", { value, text: (item) => item.time }),
+    numberColumn("share", "Share", {
+      ...{ value, hint: "Of all the time", width: 72 },
+      cell: (item) => meter(item.ns / longest, percent(item.ns / total)),
+    }),
   ];
-  return columns.filter((column) => column && index.kernels.some((k) => column.value(k) != null));
 }
 
-/** Every word must occur, and one that starts with "-" must not. */
-function matcher(query) {
+/**
+ * Every word must occur, and one that starts with "-" must not. `wordsOf(item)` gives its `names`, in which any part
+ * counts, and its `prose`, in which only the start of a word does. A verdict means the verdict alone.
+ */
+function matcher(query, wordsOf) {
   const words = query
     .toLowerCase()
     .split(/\s+/)
     .filter((word) => word && word !== "-");
-  const fields = ["name", "symbol", "arch", "math", "matrix", "codes", "verdict"];
-  return (kernel) => {
+  return (item) => {
     if (!words.length) return true;
-    kernel.searched ??= [
-      ...fields.map((field) => kernel[field] ?? ""),
-      ...Object.keys(kernel.forms ?? {}),
-      kernel.facts.Ranges ?? "",
-    ]
-      .join(" ")
-      .toLowerCase();
-    const has = (word) => kernel.searched.includes(word);
+    if (!item.searched) {
+      const { names, prose = [] } = wordsOf(item);
+      const joined = (texts) => ` ${texts.flat().join(" ").toLowerCase()}`;
+      item.searched = [joined(names), joined(prose).replaceAll("(", " ")];
+    }
+    const [names, prose] = item.searched;
+    const has = (word) =>
+      VERDICT_ORDER.includes(word)
+        ? item.verdict === word
+        : names.includes(word) || prose.includes(` ${word}`);
     return words.every((word) => (word.startsWith("-") ? !has(word.slice(1)) : has(word)));
   };
 }
 
 /** What is not known goes last, in both directions. */
-function sortedBy(kernels, column, direction) {
-  const known = kernels.filter((k) => column.value(k) != null);
-  const keys = new Map(known.map((k) => [k, sortKey(column.value(k))]));
+function sortedBy(items, column, direction) {
+  const known = items.filter((item) => column.value(item) != null);
+  const keys = new Map(known.map((item) => [item, sortKey(column.value(item))]));
   known.sort((a, b) => direction * (keys.get(a) < keys.get(b) ? -1 : keys.get(a) > keys.get(b) ? 1 : 0));
-  return known.concat(kernels.filter((k) => column.value(k) == null));
+  return known.concat(items.filter((item) => column.value(item) == null));
 }
 
 /** Puts sm_90 before sm_100. Intl.Collator would take seconds over a library's long names. */
@@ -89,91 +79,188 @@ function sortKey(value) {
   return value.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(6, "0"));
 }
 
-function kernelTable(index) {
-  const columns = tableColumns(index);
-  const [body, filter, onlyListed] = [byId("rows"), byId("filter"), byId("only-listed")];
-  const chips = [...document.querySelectorAll("#verdicts button")];
-  let ordered = index.kernels;
-  let shown = ordered;
+/** The pixels that a column's heading and its longest text need. */
+function neededWidth(column, items, table) {
+  let longest = "";
+  for (const item of column.width ? [] : items) {
+    const text = column.value(item) == null ? "" : (column.text ?? column.value)(item);
+    if (text.length > longest.length) longest = text;
+  }
+  const content = column.width ?? 1.06 * textWidth(longest, table) + (column.extra ?? 0);
+  return Math.ceil(Math.max(content, textWidth(column.title, table) + 6)) + CELL_PADDING;
+}
 
-  function row(kernel) {
-    const cells = columns.map((column) => {
-      const known = column.value(kernel) != null;
-      const content = known ? column.cell(kernel) : h("span.faint", null, column.gap?.(kernel) ?? "?");
-      return h(`td.${column.key}${column.numeric ? ".number" : ""}`, null, content);
-    });
-    return h("tr", { "data-kernel": kernel.id, "data-listed": kernel.listed }, cells);
+/** The columns that fit in `room` pixels with their widths, those that fold, and the lines that a cell needs. */
+function fitted(columns, spared, room) {
+  const least = (column) => Math.min(column.least ?? Infinity, column.needed);
+  let shown = columns;
+  for (const key of spared)
+    if (sum(shown.map(least)) > room) shown = shown.filter((column) => column.key !== key);
+  let spare = Math.max(room - sum(shown.map(least)), 0);
+  const widths = shown.map((column) => {
+    const given = Math.min(column.needed - least(column), spare);
+    spare -= given;
+    return least(column) + given;
+  });
+  for (const at of widths.keys()) widths[at] += Math.floor(spare / widths.length);
+  widths[0] += room - sum(widths);
+  const folded = columns.filter((column) => column.folds && !shown.includes(column));
+  const linesOf = (column, at) => (column.isOneLine ? 1 : Math.ceil(column.needed / Math.max(widths[at], 1)));
+  const lines = largest(shown.map(linesOf));
+  return { shown, widths, folded, lines: Math.min(lines, widths[0] < LEAST_NAME && !folded.length ? 3 : 2) };
+}
+
+/**
+ * Fills the table in `section`. The first column has the item's link. `spared` names the columns to go without, first
+ * to last. With more items than `few`, the rest wait for a click. `onPoint(item)` is told of the row under the mouse.
+ */
+function itemTable(section, items, { columns: all, spared, wordsOf, few = Infinity, onPoint }) {
+  const part = (selector) => section.querySelector(selector);
+  const [table, body, filter, more] = [part("table"), part(".rows"), part("[type=search]"), part(".more")];
+  const [onlyListed, chips] = [part("[type=checkbox]"), [...section.querySelectorAll(".verdicts button")]];
+  const columns = all.filter((column) => column && items.some((item) => column.value(item) != null));
+  const memory = stored("sessionStorage", `${location.pathname} ${table.id}`);
+  const choice = { filter: "", verdicts: [], sort: null, direction: 1, ...memory.get() };
+  const built = new Map(); // rows, by their position
+  let ordered, shown, count, layout, height, width;
+
+  function content(column, item) {
+    if (column.value(item) == null) return h("span.faint", null, column.gap?.(item) ?? "–");
+    return (column.cell ?? column.text ?? column.value)(item) || h("span.faint", null, "–");
   }
 
-  function extend() {
-    const built = body.childElementCount;
-    body.append(...shown.slice(built, built + ROWS_AT_ONCE).map(row));
-    byId("more").hidden = body.childElementCount >= shown.length;
-  }
-
-  function refresh() {
-    const verdicts = chips.filter((chip) => chip.ariaPressed === "true").map((chip) => chip.value);
-    const matches = matcher(filter.value);
-    shown = ordered.filter(
-      (k) =>
-        (!verdicts.length || verdicts.includes(k.verdict)) &&
-        (!onlyListed?.checked || k.listed) &&
-        matches(k),
+  function row(position) {
+    const item = shown[position];
+    const known = layout.folded.filter((column) => column.value(item) != null);
+    const cells = layout.shown.map((column, at) =>
+      h(
+        `td.${column.key}${column.numeric ? ".number" : ""}`,
+        null,
+        h(column.least && !column.isOneLine ? ".wraps" : "", null, content(column, item)),
+        !at && known.map((column) => h(`.folded.${column.key}`, null, content(column, item))),
+      ),
     );
-    // A kernel has a row for each of its verdicts and architectures, so this is not the headline's count.
-    const all = `${whole(ordered.length)} rows`;
-    byId("shown").textContent = shown.length < ordered.length ? `${whole(shown.length)} of ${all}` : all;
-    byId("no-rows").hidden = shown.length > 0;
+    return h("tr", { "aria-rowindex": position + 2, "data-id": item.id, "data-listed": item.listed }, cells);
+  }
+
+  /** Rows that stay are left alone, so that they keep the focus. */
+  function draw() {
+    if (!layout || !section.clientWidth) return;
+    const size = Math.ceil(innerHeight / height) + 2 * ROWS_BEYOND;
+    const above = Math.floor(-table.getBoundingClientRect().top / height);
+    const first = clamp(above - ROWS_BEYOND, 0, count - size);
+    const stop = Math.min(first + size, count);
+    for (const [position, element] of built)
+      if (position < first || position >= stop) built.delete(position) && element.remove();
+    for (let position = stop - 1; position >= first; position--)
+      if (!built.has(position))
+        built.set(position, body.insertBefore(row(position), built.get(position + 1) ?? null));
+    styled(table, { "--above": `${first * height}px`, "--below": `${(count - stop) * height}px` });
+  }
+
+  function heading(column, at) {
+    const sort = () => {
+      const first = column.numeric ? -1 : 1;
+      choice.direction = cell.ariaSort ? (cell.ariaSort === "ascending" ? -1 : 1) : first;
+      choice.sort = column.key;
+      order();
+    };
+    const button = h("button", { title: column.hint, onclick: sort }, column.title);
+    const cell = h(`th.${column.key}${column.numeric ? ".number" : ""}`, { scope: "col" }, button);
+    return styled(cell, { width: at ? `${layout.widths[at]}px` : "auto" });
+  }
+
+  function arrange() {
+    if (!section.clientWidth || section.clientWidth === width) return draw();
+    width = section.clientWidth;
+    for (const column of columns) column.needed ??= neededWidth(column, items, table);
+    layout = fitted(columns, spared, width);
+    height = (layout.lines + layout.folded.length) * LINE_HEIGHT + ROW_PADDING;
+    styled(table, { "--line-height": `${LINE_HEIGHT}px`, "--lines": layout.lines, "--row": `${height}px` });
+    fill(part("thead tr"), layout.shown.map(heading));
+    rebuild();
+  }
+
+  function rebuild() {
+    const [key, direction] = choice.sort ? [choice.sort, choice.direction] : ["time", -1];
+    for (const cell of part("thead tr").children)
+      cell.ariaSort = cell.classList.contains(key) ? (direction > 0 ? "ascending" : "descending") : null;
+    // Without rows the page would be shorter for a moment, and lose its place.
+    styled(table, { "--above": `${count * height}px`, "--below": "0px" });
+    built.clear();
     body.replaceChildren();
-    extend();
+    draw();
   }
 
-  function sort(column, header) {
-    const descending = header.ariaSort ? header.ariaSort === "ascending" : Boolean(column.numeric);
-    for (const other of byId("columns").children) other.ariaSort = null;
-    header.ariaSort = descending ? "descending" : "ascending";
-    ordered = sortedBy(index.kernels, column, descending ? -1 : 1);
-    refresh();
+  function order() {
+    const column = columns.find(({ key }) => key === choice.sort);
+    ordered = column ? sortedBy(items, column, choice.direction) : items;
+    select();
   }
 
-  for (const column of columns) {
-    const button = h("button", { title: column.hint, onclick: () => sort(column, header) }, column.title);
-    const header = h(`th.${column.key}${column.numeric ? ".number" : ""}`, { scope: "col" }, button);
-    if (column.key === "time") header.ariaSort = "descending";
-    byId("columns").append(header);
+  function select() {
+    const verdicts = chips.map((chip) => chip.value).filter((verdict) => choice.verdicts.includes(verdict));
+    for (const chip of chips) chip.ariaPressed = String(verdicts.includes(chip.value));
+    const matches = matcher(choice.filter, wordsOf);
+    shown = ordered.filter(
+      (item) =>
+        (!verdicts.length || verdicts.includes(item.verdict)) &&
+        (!onlyListed?.checked || item.listed) &&
+        matches(item),
+    );
+    count = choice.whole ? shown.length : Math.min(shown.length, few);
+    const total = counted(items.length, "row");
+    part(".shown").textContent = shown.length < items.length ? `${whole(shown.length)} of ${total}` : total;
+    part(".no-rows").hidden = shown.length > 0;
+    more.hidden = shown.length <= few;
+    more.textContent = choice.whole ? `Show the first ${few}` : `Show all ${whole(shown.length)}`;
+    table.ariaRowCount = count + 1;
+    memory.set(choice);
+    if (layout) rebuild();
   }
-  for (const chip of chips) {
-    chip.addEventListener("click", () => {
-      chip.ariaPressed = String(chip.ariaPressed !== "true");
-      refresh();
-    });
-  }
-  filter.addEventListener("input", refresh);
+
+  const choose = (change) => () => {
+    Object.assign(choice, change());
+    select();
+  };
+  const toggled = (list, value) =>
+    list.includes(value) ? list.filter((v) => v !== value) : [...list, value];
+  const focusAt = (position, options) => built.get(position)?.querySelector("a").focus(options);
+  const step = (by) => () => focusAt(document.activeElement.closest("tr").ariaRowIndex - 2 + by);
+
+  filter.value = choice.filter;
+  filter.oninput = choose(() => ({ filter: filter.value }));
   filter.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
-    body.querySelector("a")?.focus();
+    focusAt(0);
   });
-  onlyListed?.addEventListener("change", refresh);
-  byId("more").addEventListener("click", extend);
-  // On a busy page, several changes arrive at once.
-  const nearTheEnd = (changes) => changes.at(-1).isIntersecting && extend();
-  new IntersectionObserver(nearTheEnd, { rootMargin: "800px" }).observe(byId("more"));
+  for (const chip of chips) chip.onclick = choose(() => ({ verdicts: toggled(choice.verdicts, chip.value) }));
+  if (onlyListed) {
+    onlyListed.checked = Boolean(choice.listed);
+    onlyListed.onchange = choose(() => ({ listed: onlyListed.checked }));
+  }
+  more.onclick = choose(() => ({ whole: !choice.whole }));
+  more.addEventListener("click", () => choice.whole || more.scrollIntoView({ block: "nearest" }));
   body.addEventListener("click", (event) => {
     if (!event.target.closest("a") && getSelection().isCollapsed)
       event.target.closest("tr")?.querySelector("a").click();
   });
-  const step = (sibling) => () => document.activeElement.closest("tr")[sibling]?.querySelector("a").focus();
-  const [down, up] = [step("nextElementSibling"), step("previousElementSibling")];
-  onKeys(body, { ArrowDown: down, j: down, ArrowUp: up, k: up });
-  refresh();
+  body.addEventListener("pointerover", (event) => onPoint?.(items[event.target.closest("tr")?.dataset.id]));
+  body.addEventListener("pointerleave", () => onPoint?.(null));
+  body.addEventListener("focusin", draw);
+  onKeys(body, { ArrowDown: step(1), j: step(1), ArrowUp: step(-1), k: step(-1) });
+  addEventListener("scroll", draw);
+  addEventListener("resize", arrange);
+  order();
 
   return {
-    /** The kernel before or after this one, in the table as it is sorted and filtered now. */
-    neighbour(kernel, step) {
-      const kernels = shown.includes(kernel) ? shown : ordered;
-      return kernels[kernels.indexOf(kernel) + step];
+    arrange,
+    /** The item before or after this one, in the table as it is sorted and filtered now. */
+    neighbour(item, by) {
+      const list = shown.includes(item) ? shown : ordered;
+      return list[list.indexOf(item) + by];
     },
-    focus: (kernel) => body.querySelector(`[data-kernel="${kernel.id}"] a`)?.focus({ preventScroll: true }),
+    focus: (item) => focusAt(shown.indexOf(item), { preventScroll: true }),
   };
 }

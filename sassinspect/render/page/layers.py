@@ -1,0 +1,106 @@
+"""The rows of `sassinspect layers`, each with its kernels and what was found in them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from sassinspect.analysis.shapes.operators import sizes_text
+from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.fixes.ranking import code_of
+from sassinspect.diagnosis.layers import Row, layers_of
+from sassinspect.model.finding import fact
+from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.model.launch import Launch
+from sassinspect.names import display_names, shorten
+from sassinspect.render.json.documents import Json
+from sassinspect.render.page.sentences import Links, known, time_text
+from sassinspect.render.text.layers import _rate, shape_text, verdict_text
+from sassinspect.render.words import Words
+
+_LABEL = 72  # characters
+
+
+def rows_of(explanation: Explanation) -> list[Row]:
+    """The layers, the longest first. There are none where each row would only repeat a kernel."""
+    rows = layers_of(explanation)
+    launches = [launch for row in rows for launch in row.launches]
+    if launches and not any(launch.ranges or launch.operators or launch.step for launch in launches):
+        rows = [row for row in rows if not row.launches]
+    return sorted(rows, key=lambda row: -(row.duration_ns or 0))
+
+
+def layer_entries(rows: Sequence[Row], links: Links) -> list[Json]:
+    """What the page says of each layer. A field that is not known is left out."""
+    names = [row.name.removeprefix("aten::") for row in rows]
+    labels = shorten(names, _LABEL)
+    kernel_of = {launch: kernel for kernel in links.numbers for launch in kernel.launches}
+    return [
+        known(
+            name=row.name,
+            label=labels[name] if labels[name] != row.name else None,
+            operation=None if row.operation == name else row.operation,
+            type=row.number_type,
+            shape=shape_text(row) or None,
+            isProduct=bool(row.problem and row.problem.shape) or None,
+            inputs=sizes_text(row.inputs) or None,
+            runs=len(row.launches) or None,
+            verdict=row.verdict,
+            judged=verdict_text(row),
+            says=_says(row),
+            kernels=list(_members(row, kernel_of, links)),
+            findings=list(_findings(row, links)),
+            **_figures(row),
+            **_fix(row),
+        )
+        for row, name in zip(rows, names, strict=True)
+    ]
+
+
+def _figures(row: Row) -> Json:
+    duration_ns = row.duration_ns
+    return {
+        "ns": duration_ns,
+        "time": None if duration_ns is None else time_text(duration_ns),
+        "flops": row.flops,
+        "bytes": row.bytes,
+        "tflops": row.flops / duration_ns / 1e3 if row.flops and duration_ns else None,
+        "tflopsText": _rate(row.flops, row, 1e3) or None,
+        "gbs": row.bytes / duration_ns if row.bytes and duration_ns else None,
+        "gbsText": _rate(row.bytes, row, 1) or None,
+    }
+
+
+def _says(row: Row) -> str | None:
+    """The evidence for its verdict, where none of its kernels has that verdict."""
+    if row.verdict is Verdict.USED and all(kernel.verdict is not Verdict.USED for kernel in row.kernels):
+        return Words(row.kernels[0]).say(fact("rate-shows", forms=()))
+    return None
+
+
+def _fix(row: Row) -> Json:
+    if not (row.lead and (stake := row.lead[1].stake)):
+        return {}
+    return {"step": Words(row.lead[0]).say(stake.step, form="brief"), "fixCode": code_of(stake.step)}
+
+
+def _members(row: Row, kernel_of: Mapping[Launch, Kernel], links: Links) -> Iterator[Json]:
+    """Its kernels, with their time in this layer. One that is no entry of the page has only a name."""
+    launches: dict[Kernel, list[Launch]] = defaultdict(list)
+    for launch in row.launches:
+        launches[kernel_of[launch]].append(launch)
+    for kernel in row.kernels:
+        if kernel not in links.numbers:
+            yield {"name": display_names([kernel.name])[kernel.name]}
+        elif (own := launches[kernel]) and row.duration_ns:
+            duration_ns = sum(launch.duration_ns or 0 for launch in own)
+            time = time_text(duration_ns)
+            yield {"id": links.numbers[kernel], "runs": len(own), "ns": duration_ns, "time": time}
+        else:
+            yield {"id": links.numbers[kernel]}
+
+
+def _findings(row: Row, links: Links) -> Iterator[Json]:
+    """The one behind its fix, then those of its longest kernel."""
+    longest = [kernel for kernel in row.kernels[:1] if kernel in links.numbers]
+    telling = [(kernel, finding) for kernel, finding in row.findings if kernel in longest]
+    for kernel, finding in dict.fromkeys([row.lead, *telling] if row.lead else telling):
+        yield links.finding(kernel, finding) | {"kernel": links.numbers.get(kernel)}

@@ -1,0 +1,249 @@
+"""The fixes, the layers and the roofline of the HTML page, against `explain`, `layers` and arithmetic."""
+
+import json
+import math
+import re
+from dataclasses import replace
+
+import pytest
+
+from sassinspect.diagnosis.explain import explain
+from sassinspect.diagnosis.overview import Spent
+from sassinspect.loading import load
+from sassinspect.model.launch import Device, Launch, Operator
+from sassinspect.render.page import page
+from tests import engines
+from tests.commands import run
+from tests.paths import SHARED, needs_shared
+from tests.profiles import explained
+from tests.render.pages import HOSTILE, PHONE, REPORTS, SPELLED, column, cursor, expect, scrolled
+from tests.traces import MODEL
+
+OWNED = REPORTS / "owned_kernels.ncu-repz"
+#: With 4,096 fp16 operations for each SM and cycle, its ridge is at 204.8 FLOPs for each byte.
+GPU = Device("NVIDIA H100", "sm_90", 100, bandwidth=2e12, clock_hz=1e9)
+
+
+@pytest.fixture(scope="module")
+def model(report):
+    return report(MODEL)
+
+
+@pytest.fixture
+def shown(visit, tmp_path):
+    """Gives a function that opens the page of an explanation."""
+
+    def show(explanation):
+        (tmp_path / "page.html").write_text(page(explanation).html, "utf-8")
+        return visit(tmp_path / "page.html")
+
+    return show
+
+
+def document(*arguments):
+    return json.loads(run(*arguments, "--json").stdout)
+
+
+def product(number, size, duration_ns, device=GPU):
+    """The traced launch of a product of square fp16 matrices."""
+    operator = Operator("aten::mm", number, ((size, size),) * 2, ("fp16",) * 2)
+    fields = {"duration_ns": duration_ns, "operators": (operator,), "is_traced": True}
+    return Launch(number, f"gemm{number}", device=device, **fields)
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def mark(tab, layer):
+    return tab.locator(f"#plot [href='#layer={layer}'] circle")
+
+
+def test_the_fixes_are_those_of_explain(visit, owned):
+    overview = document("explain", OWNED)["overview"]
+    tab = visit(owned)
+    actions = [f"{fix['action'].replace('`', '')} {fix['code']}" for fix in overview["fixes"]]
+    assert len(actions) > 3 and tab.locator("#first > .fix h3").all_inner_texts() == actions
+    shares = re.findall(r"^ +([\d.]+%)  [A-Z]", run("explain", OWNED).stdout, re.MULTILINE)
+    assert tab.locator("#first > .fix .stake b").all_inner_texts() == shares
+
+
+def test_a_fix_leads_to_its_evidence_and_back(visit, owned):
+    tab = visit(owned, viewport={"width": 1280, "height": 400})
+    chip = tab.locator(".fix", has_text="matrix_naive").locator("a.chip")
+    chip.scroll_into_view_if_needed()
+    before = scrolled(tab)
+    chip.click()
+    expect(tab.locator("#kernel-name")).to_contain_text("matrix_naive")
+    expect(cursor(tab)).to_contain_text("FFMA")
+    expect(cursor(tab)).to_be_in_viewport()
+    tab.go_back()
+    expect(chip).to_be_in_viewport()
+    assert scrolled(tab) == before
+
+
+def test_the_layers_are_those_of_the_command(visit, model):
+    lines = [re.split(" {2,}", line) for line in run("layers", MODEL).stdout.splitlines()]
+    rows = [dict(zip(lines[0], line, strict=True)) for line in lines[1:] if len(line) == len(lines[0])]
+    tab = visit(model)
+    tab.click("#all-layers .more")
+    for key, title in {"name": "layer", "share": "time", "tflops": "TFLOP/s", "judged": "verdict"}.items():
+        cells = [cell.replace("–", "-") for cell in column(tab, key, "#layer-rows")]
+        assert cells == [row[title] for row in rows]
+
+
+def test_a_layer_leads_to_its_kernels_and_a_kernel_to_its_layers(visit, model):
+    (layer,) = (each for each in document("layers", MODEL)["layers"] if each["name"] == "aten::_cudnn_rnn")
+    tab = visit(model)
+    tab.fill("#layer-filter", "rnn -backward")
+    tab.click("#layer-rows td.name a")
+    expect(tab.locator("#layer-facts")).to_contain_text(f"{layer['flops']:,}")
+    expect(tab.locator("#layer-findings")).to_contain_text("Allow TF32")
+    expect(tab.locator("#members li")).to_have_count(len(layer["launches"]))
+    tab.click("#members a >> nth=0")
+    expect(tab.locator("#kernel-name")).to_contain_text("RNN_blockPersist_fp_LSTM")
+    tab.click("#facts a")
+    expect(tab.locator("#layer-name")).to_contain_text("aten::_cudnn_rnn")
+
+
+def test_a_layer_that_only_its_rate_proves_says_so(visit, model):
+    tab = visit(model, "#layer=0")
+    assert tab.locator("#layer .verdict").all_inner_texts() == ["used", "unknown", "unknown", "unknown"]
+    expect(tab.locator("#layer-findings")).to_contain_text("faster than this GPU can without tensor cores")
+
+
+def test_marks_and_roofs_lie_where_arithmetic_puts_them(shown):
+    # A side of n has n / 3 FLOPs for each byte. The first runs at the tensor cores' peak of 409.6 TFLOP/s,
+    # the second at the memory's, and the third at half of that.
+    launches = [product(0, 3000, 2 * 3000**3 / 409_600), product(1, 300, 270), product(2, 30, 5.4)]
+    fill = Launch(3, "fill", device=GPU, duration_ns=44_037, is_traced=True)
+    tab = shown(explained(*launches, fill))
+    assert tab.locator(".roof-name").all_text_contents() == ["fp16: 410", "memory: 2,000 GB/s"]
+    (x0, y0), (x1, y1), (x2, y2) = (centre(mark(tab, layer)) for layer in (0, 2, 3))
+    assert x0 - x1 == pytest.approx(x1 - x2, abs=0.5)
+    assert (y2 - y1) / (y1 - y0) == pytest.approx(math.log(200 / 10) / math.log(409.6 / 200), rel=0.02)
+    assert y0 == pytest.approx(centre(tab.locator(".roof:not(.memory)"))[1], abs=0.5)
+    slope = tab.locator(".roof.memory").bounding_box()
+    along = (x1 - slope["x"]) / slope["width"]
+    assert y1 == pytest.approx(slope["y"] + (1 - along) * slope["height"], abs=1.5)
+    expect(tab.locator("figcaption")).to_contain_text("25% of the time is not on it: the 1 layer")
+    mark(tab, 0).click()
+    expect(tab.locator("#layer-facts")).to_contain_text("3000×3000×3000")
+
+
+def test_a_marks_area_is_its_time(shown):
+    tab = shown(explained(product(0, 3000, 900_000), product(1, 1000, 100_000)))
+    radii = [float(mark(tab, layer).get_attribute("r")) for layer in (0, 1)]
+    assert radii[0] == pytest.approx(3 * radii[1])
+
+
+@pytest.mark.parametrize(
+    ("devices", "roofs", "caption"),
+    [
+        ([GPU._replace(bandwidth=None)], ["fp16: 410"], "peak of the memory"),
+        ([GPU._replace(multiprocessors=None)], ["memory: 2,000 GB/s"], "peak of the tensor cores"),
+        ([GPU._replace(clock_hz=None, bandwidth=None)], ["fp16: ≤ 819"], "no GPU of this architecture"),
+        ([Device()], [], "there is no roof"),
+        ([GPU, GPU._replace(bandwidth=4e12)], [], "there is no roof"),
+    ],
+)
+def test_a_roof_is_drawn_only_where_the_peak_is_known(shown, devices, roofs, caption):
+    tab = shown(explained(product(0, 3000, 1e6, devices[0]), product(1, 300, 1e4, devices[-1])))
+    assert tab.locator(".roof-name").all_text_contents() == roofs
+    assert tab.locator(".roof").count() == len(roofs) and tab.locator(".mark").count() == 2
+    expect(tab.locator("figcaption")).to_contain_text(caption)
+
+
+def test_layers_without_shapes_have_no_roofline(visit, owned):
+    tab = visit(owned)
+    expect(tab.locator("#roofline")).to_have_count(0)
+    expect(tab.locator("#no-roofline")).to_contain_text("no layer has a product of known size")
+
+
+def test_each_use_of_the_time_has_a_look_of_its_own(visit, owned):
+    tab = visit(owned)
+    assert re.findall(r"\d+%", tab.inner_text("#shares")) == ["52%", "25%", "22%"]
+    look = """(badge, use) => {
+        badge.dataset.look = use;
+        return ["--verdict", "--shape"].map(name => getComputedStyle(badge).getPropertyValue(name));
+    }"""
+    looks = [tab.locator("#shares .verdict").first.evaluate(look, use.value) for use in Spent]
+    assert all(len(set(each) - {""}) == len(Spent) for each in zip(*looks, strict=True))
+
+
+def test_advice_of_unknown_stake_is_not_hidden(visit, report):
+    tab = visit(report(REPORTS / "zoo_without_sass.ncu-rep"))
+    advice = tab.locator(".fix", has_text="code-missing")
+    expect(advice).to_be_visible()
+    expect(advice.locator(".stake")).to_contain_text("of the time")
+
+
+@needs_shared
+def test_advice_on_most_of_a_real_models_time_is_not_hidden(visit, report):
+    tab = visit(report(SHARED / "public/counters/a100_vgg11.csv"))
+    expect(tab.locator(".fix", has_text="code-missing").locator(".stake b")).to_have_text("87%")
+    expect(tab.locator("#minor")).to_have_count(0)
+
+
+def test_a_finding_on_the_whole_input_comes_before_the_fixes(visit, report):
+    tab = visit(report(engines.LSTM_REPORT))
+    finding = tab.locator("#overview > .finding", has_text="product-precision")
+    assert finding.bounding_box()["y"] < tab.locator("#first").bounding_box()["y"]
+
+
+def test_an_engine_has_fixes_and_layers(visit, report, tmp_path):
+    (engine,) = engines.written(tmp_path, model_engine=engines.lstm())
+    tab = visit(report(engine))
+    names = [layer["name"] for layer in document("layers", engine)["layers"]]
+    assert column(tab, "name", "#layer-rows") == names
+    assert column(tab, "judged", "#layer-rows").count("in cuBLAS") == 2
+    assert tab.inner_text("#overview").count("Build the engine for a batch") == 1
+    tab.click(".fix a:has-text('hidden_product')")
+    expect(tab.locator("#layer-findings")).to_contain_text("single vector")
+
+
+def test_an_engine_without_any_kernel(shown, tmp_path):
+    size = [1, 8, 4, 4]
+    layers = (engines.convolution(name, size, size, 0) for name in "ab")
+    data = engines.plan(*layers, tactics=[engines.tactic("volta_scudnn_128x32")])
+    tab = shown(explain(load(list(map(str, engines.written(tmp_path, model_engine=data))))))
+    expect(tab.locator("h1")).to_contain_text("2 convolutions have no code")
+    expect(tab.locator("#kernels")).to_have_count(0)
+    tab.click("#layer-rows a >> nth=0")
+    expect(tab.locator("#members")).to_contain_text("volta_scudnn_128x32")
+    expect(tab.locator("#members a")).to_have_count(0)
+
+
+def test_the_inspectors_lists_alone(shown, tmp_path):
+    times = engines.layer_times(engines.CLASSIFIER_TIMES)
+    files = engines.written(tmp_path, layers_json=engines.classifier_list(), times_json=times)
+    tab = shown(explain(load(list(map(str, files)))))
+    expect(tab.locator("h1")).to_contain_text("holds no code")
+    assert column(tab, "time", "#layer-rows")[0] == "250 µs"
+    assert tab.locator(".mark").count() and not tab.locator(".roof").count()
+    assert "--code" not in tab.inner_text("#overview")
+
+
+@needs_shared
+def test_a_real_engine_leads_from_its_layers_to_their_code(visit, report):
+    tab = visit(report(SHARED / "public/engines/trt10.7_myelin_mlp_sm89.engine"))
+    tab.locator("#layers tr", has_text="mlp_encoder.0/Gemm").locator(".kernel a").click()
+    tab.click("#findings a.chip:has-text('SHFL') >> nth=0")
+    expect(cursor(tab)).to_contain_text("SHFL")
+
+
+def test_the_overview_fits_a_phone(visit, model):
+    tab = visit(model, viewport=PHONE)
+    tab.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    for each in tab.locator(".mark").all():
+        assert 0 < centre(each)[0] < PHONE["width"]
+
+
+def test_a_layers_name_stays_text(shown):
+    fill = Launch(1, "fill", device=GPU, duration_ns=1e6, ranges=(HOSTILE,), is_traced=True)
+    tab = shown(explained(replace(product(0, 300, 1e4), ranges=(HOSTILE,)), fill))
+    tab.click("#layer-rows a >> nth=0")
+    expect(tab.locator("#layer-name")).to_contain_text(SPELLED)
+    assert tab.locator("img").count() == 0
