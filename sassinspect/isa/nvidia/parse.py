@@ -163,6 +163,10 @@ def _syntax(joined: str) -> _Syntax | None:
         tree = parser().parse(line.text)
     except UnexpectedInput:
         return None
+    mnemonic = _tokens(tree, "OPCODE", "MODIFIER")
+    # A garbled opcode may end in what looks like an operand, or hold what was taken for a register's number.
+    if line.text[mnemonic[-1].end_pos :][:1].isalnum() or line.format(mnemonic[0], tree) != mnemonic[0]:
+        return None
     nodes = _trees(tree)
     guard = None
     if nodes and nodes[0].data == "guard":
@@ -175,7 +179,7 @@ def _syntax(joined: str) -> _Syntax | None:
 
     return _Syntax(
         None if guard in (Predicate("PT"), Predicate("UPT")) else guard,
-        [token.lstrip(".") for token in _tokens(tree, "OPCODE", "MODIFIER")],
+        [token.lstrip(".") for token in mnemonic],
         line.text[nodes[0].meta.start_pos :] if nodes else "",
         kinds,
         ["".join(_tokens(_trees(node)[0], "DESCRIPTOR")).rstrip(", ") for node in nodes],
