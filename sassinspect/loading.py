@@ -1,12 +1,13 @@
 """From paths to entries with verdicts: the first step of every command."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sassinspect.diagnosis.survey import Survey, survey
 from sassinspect.diagnosis.unseen import is_layer_list
 from sassinspect.match.selection import Selection
 from sassinspect.model.program import Program
+from sassinspect.model.progress import Progress
 from sassinspect.readers.detect import read_path, read_source
 from sassinspect.readers.io.source import Request, Source
 
@@ -15,7 +16,7 @@ def load(
     inputs: Sequence[str | Source],
     selection: Selection | None = None,
     code: Sequence[str | Source] = (),
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Survey:
     """`code` names binaries or listings in which to look up the kernels of a profile that lacks them."""
     selection = selection or Selection()

@@ -3,65 +3,155 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
 from sassinspect.batches import batches
 from sassinspect.isa import instruction_set
-from sassinspect.match.patterns import Matcher
+from sassinspect.isa.interface import Found
+from sassinspect.match.patterns import Matcher, is_about_matrix
 from sassinspect.model.code import Function
-from sassinspect.model.instruction import Class
+from sassinspect.model.instruction import Form
 from sassinspect.model.kernel import Kernel
+from sassinspect.model.progress import Progress
 
 if TYPE_CHECKING:
     from sassinspect.analysis.function import FunctionAnalysis
 
-Progress = Callable[[str, int, int], None]
-
 _BATCH_INSTRUCTIONS = 150_000
+_SIFTED_INSTRUCTIONS = 8_000_000  # at once
+#: Where one match is enough, so many of the instructions in doubt are tried in each function, in turn.
+_ROUNDS = (32, 512, None)
 
 
-def search(
-    kernels: Sequence[Kernel], matcher: Matcher, executed: bool, progress: Progress
-) -> Iterator[tuple[Kernel, FunctionAnalysis, list[int]]]:
-    """Each function with a match, and the positions. Functions are decoded a batch at a time, then let go."""
-    from sassinspect.analysis.cfg.graph import graphs_of
-    from sassinspect.analysis.function import analysis_of
+class Search:
+    """One search through any number of kernels."""
 
-    wanted = {kernel: own for kernel in kernels if (own := _candidates(kernel, matcher))}
-    done = 0
-    for batch in batches(wanted, lambda kernel: kernel.instructions, _BATCH_INSTRUCTIONS):
-        progress("decoding", done, len(wanted))
-        done += len(batch)
-        graphs = graphs_of(function for kernel in batch for function in wanted[kernel])
-        for kernel, function in ((each, function) for each in batch for function in wanted[each]):
-            analysis = analysis_of(graphs[function], counts_of(kernel.launches).get(function, NO_COUNTS))
-            positions = [at for at, each in enumerate(analysis.graph.instructions) if matcher.matches(each)]
-            if executed:
-                positions = [
-                    at for at in positions if analysis.counts.executed is not None and analysis.ran(at)
-                ]
-            if positions:
-                yield kernel, analysis, positions
+    def __init__(self, matcher: Matcher, progress: Progress) -> None:
+        self._matcher, self._progress = matcher, progress
+        self._fits, self._is_about_matrix = matcher.fits, cache(partial(is_about_matrix, matcher))
+        self._finder = cache(lambda isa: isa.finder(matcher, progress))
+
+    def matches(
+        self, kernels: Sequence[Kernel], executed: bool
+    ) -> Iterator[tuple[Kernel, FunctionAnalysis, list[int]]]:
+        """Each function with a match, and the positions. They are decoded a batch at a time, then let go."""
+        wanted = [(kernel, function) for kernel in kernels for function in self._candidates(kernel)]
+        for run in batches(wanted, _size, _SIFTED_INSTRUCTIONS // 4):
+            if sum(map(_size, run)) > _BATCH_INSTRUCTIONS:  # else sifting would cost more than it saves
+                lacking = self._without_a_match(function for _, function in run)
+                run = [each for each in run if each[1] not in lacking]
+            yield from self._decoded(run, executed)
+
+    def counts(self, kernels: Sequence[Kernel], executed: bool) -> Counter[Kernel]:
+        """The number of matches in each kernel that has any."""
+        totals = Counter(dict.fromkeys(kernels, 0))
+        open_: dict[Kernel, list[Function]] = {}
+        for kernel, function in ((each, function) for each in kernels for function in self._candidates(each)):
+            forms = self._forms(function)
+            if None in map(self._fits, forms):
+                open_.setdefault(kernel, []).append(function)
+            elif executed:
+                each = enumerate(instruction_set(function.arch).forms(function))
+                totals[kernel] += _ran(kernel, function, (at for at, form in each if self._fits(form)))
+            else:
+                totals[kernel] += sum(count for form, count in forms.items() if self._fits(form))
+        for run in by_architecture(open_):
+            wanted = [(kernel, function) for kernel in run for function in open_[kernel]]
+            found = self.found(function for _, function in wanted)
+            for kernel, function in wanted:
+                if own := found.get(function):
+                    totals[kernel] += (
+                        _ran(kernel, function, own.positions) if executed else len(own.positions)
+                    )
+            rest = [(kernel, function) for kernel, function in wanted if function not in found]
+            for kernel, _, positions in self._decoded(rest, executed):
+                totals[kernel] += len(positions)
+        return +totals
+
+    def with_a_match(self, kernels: Sequence[Kernel]) -> list[Kernel]:
+        """It looks no further in a kernel than it must."""
+        open_ = {kernel: own for kernel in kernels if (own := self._candidates(kernel))}
+        sure = {kernel for kernel, own in open_.items() if any(map(self._has_certain_match, own))}
+        for run in by_architecture(kernel for kernel in open_ if kernel not in sure):
+            wanted = [(kernel, function) for kernel in run for function in open_[kernel]]
+            found = self._first_matches(function for _, function in wanted)
+            sure.update(kernel for kernel, function in wanted if found.get(function))
+            rest = [
+                (kernel, function)
+                for kernel, function in wanted
+                if kernel not in sure and function not in found
+            ]
+            sure.update(kernel for kernel, _, _ in self._decoded(rest, False))
+        return [kernel for kernel in open_ if kernel in sure]
+
+    def found(self, functions: Iterable[Function], most_open: int | None = None) -> Mapping[Function, Found]:
+        """The matches in those of the functions that need not be decoded for it."""
+        by_set: dict[object, list[Function]] = {}
+        for function in dict.fromkeys(functions):
+            by_set.setdefault(instruction_set(function.arch), []).append(function)
+        return {
+            function: matches
+            for isa, own in by_set.items()
+            for function, matches in self._finder(isa)(own, most_open).items()
+        }
+
+    def _first_matches(self, functions: Iterable[Function]) -> dict[Function, bool]:
+        """Whether each has a match, as far as that can be told without decoding it."""
+        answers: dict[Function, bool] = {}
+        for most_open in _ROUNDS:
+            found = self.found(functions, most_open)
+            answers |= {function: True for function, own in found.items() if own.positions}
+            functions = [function for function in found if function not in answers]
+        return answers | dict.fromkeys(functions, False)
+
+    def _without_a_match(self, functions: Iterable[Function]) -> set[Function]:
+        answers = self._first_matches(each for each in functions if not self._has_certain_match(each))
+        return {function for function, has_one in answers.items() if not has_one}
+
+    def _has_certain_match(self, function: Function) -> bool:
+        return any(map(self._fits, self._forms(function)))
+
+    def _forms(self, function: Function) -> Mapping[Form, int]:
+        """Those of its census that can bear on the answer."""
+        if (census := function.census) is None:
+            return {}
+        is_enough = self._is_about_matrix(function.arch) and not census.unknown
+        return census.matrix() if is_enough else dict(census.items())
+
+    def _candidates(self, kernel: Kernel) -> list[Function]:
+        """The functions whose census does not rule a match out."""
+        return [each for each in kernel.functions if set(map(self._fits, self._forms(each))) - {False}]
+
+    def _decoded(
+        self, wanted: Sequence[tuple[Kernel, Function]], executed: bool
+    ) -> Iterator[tuple[Kernel, FunctionAnalysis, list[int]]]:
+        done = 0
+        for batch in batches(wanted, _size, _BATCH_INSTRUCTIONS):
+            from sassinspect.analysis.cfg.graph import graphs_of
+            from sassinspect.analysis.function import analysis_of
+
+            self._progress("decoding", done, len(wanted))
+            done += len(batch)
+            graphs = graphs_of(function for _, function in batch)
+            for kernel, function in batch:
+                analysis = analysis_of(graphs[function], counts_of(kernel.launches).get(function, NO_COUNTS))
+                instructions = enumerate(analysis.graph.instructions)
+                positions = [at for at, each in instructions if self._matcher.matches(each)]
+                if executed:
+                    positions = [
+                        at for at in positions if analysis.counts.executed is not None and analysis.ran(at)
+                    ]
+                if positions:
+                    yield kernel, analysis, positions
 
 
-def count(kernels: Sequence[Kernel], matcher: Matcher, executed: bool, progress: Progress) -> Counter[Kernel]:
-    """The number of matches in each kernel that has any. Without a pattern, nothing is decoded."""
-    totals: Counter[Kernel] = Counter()
-    if matcher.patterns:
-        for kernel, _, positions in search(kernels, matcher, executed, progress):
-            totals[kernel] += len(positions)
-        return totals
-    for kernel, function in ((each, function) for each in kernels for function in _candidates(each, matcher)):
-        if not executed:
-            totals[kernel] += (
-                sum(n for form, n in function.census.items() if matcher.fits(form)) if function.census else 0
-            )
-        elif (runs := counts_of(kernel.launches).get(function, NO_COUNTS).executed) is not None:
-            forms = instruction_set(function.arch).forms(function)
-            totals[kernel] += sum(bool(runs[at] and matcher.fits(form)) for at, form in enumerate(forms))
-    return +totals
+def by_architecture(kernels: Iterable[Kernel]) -> Iterator[list[Kernel]]:
+    """Runs of kernels whose matches can be held at once, and for which few disassemblers must start."""
+    in_order = sorted(kernels, key=lambda kernel: kernel.arch or "")
+    return batches(in_order, lambda kernel: kernel.instructions, _SIFTED_INSTRUCTIONS)
 
 
 def has_counts(kernel: Kernel) -> bool:
@@ -69,12 +159,11 @@ def has_counts(kernel: Kernel) -> bool:
     return any(each.executed is not None for each in counts.values())
 
 
-def _candidates(kernel: Kernel, matcher: Matcher) -> list[Function]:
-    """The functions whose census does not rule a match out."""
-    if matcher.classes == {Class.TENSOR} and not matcher.invert and not kernel.evidence.in_code:
-        return []
-    return [
-        function
-        for function in kernel.functions
-        if function.census and any(matcher.fits(form) is not False for form in function.census.forms)
-    ]
+def _size(wanted: tuple[Kernel, Function]) -> int:
+    census = wanted[1].census
+    return census.instructions if census else 0
+
+
+def _ran(kernel: Kernel, function: Function, positions: Iterable[int]) -> int:
+    runs = counts_of(kernel.launches).get(function, NO_COUNTS).executed
+    return 0 if runs is None else sum(bool(runs[at]) for at in positions)

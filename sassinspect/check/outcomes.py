@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassinspect.analysis.patterns.spills import reaches_stack_by_pointer, spills_of
+from sassinspect.analysis.search import Search, by_architecture
 from sassinspect.batches import batches
-from sassinspect.check.presence import NeedsDecoding, Presence, gap_in, is_about_matrix, presence_of
+from sassinspect.check.presence import NeedsDecoding, NeedsMnemonics, Presence, gap_in, presence_of
 from sassinspect.check.rules import Rules
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import NoMatchError, ToolError
 from sassinspect.isa import instruction_set
-from sassinspect.match.patterns import Matcher
+from sassinspect.isa.interface import Found
+from sassinspect.match.patterns import Matcher, is_about_matrix
 from sassinspect.match.selection import Selection
 from sassinspect.model.code import Function, Gap
 from sassinspect.model.finding import Finding, Location
 from sassinspect.model.kernel import Kernel
+from sassinspect.model.progress import Progress, no_progress
 from sassinspect.phrases import counted, listed
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ class Status(StrEnum):
     PASSED = "passed"
 
 
+_WORST_FIRST = tuple(Status)
+
+
 class Outcome(NamedTuple):
     rule: str  # "require tensor in a loop"
     status: Status
@@ -57,32 +63,35 @@ class Checked:
     warnings: tuple[str, ...]
     whole: tuple[Outcome, ...] = ()  # of the rules on the input as a whole
 
+    @cached_property
+    def _statuses(self) -> dict[Kernel, Status]:
+        return {kernel: _worst({each.status for each in own}) for kernel, own in self.outcomes.items()}
+
     def status_of(self, kernel: Kernel) -> Status:
-        return _worst({outcome.status for outcome in self.outcomes[kernel]})
+        return self._statuses[kernel]
 
     def tally(self) -> Counter[Status]:
-        return Counter(map(self.status_of, self.outcomes))
+        return Counter(self._statuses.values())
 
     @property
     def status(self) -> Status:
-        return _worst(
-            {
-                *self.tally(),
-                *(each.status for each in self.whole),
-                Status.UNDECIDED if self.unread else Status.PASSED,
-            }
-        )
+        of_input = Status.UNDECIDED if self.unread else Status.PASSED
+        return _worst({*self.tally(), *(each.status for each in self.whole), of_input})
 
     def not_passed(self) -> list[Kernel]:
         """The failures, then the undecided."""
-        statuses = {kernel: self.status_of(kernel) for kernel in self.outcomes}
-        return [kernel for wanted in list(Status)[:2] for kernel in statuses if statuses[kernel] is wanted]
+        return [
+            kernel
+            for wanted in _WORST_FIRST[:2]
+            for kernel, status in self._statuses.items()
+            if status is wanted
+        ]
 
 
 def check(
     survey: Survey,
     rule_sets: Sequence[Rules],
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress = no_progress,
     *,
     allow_partial: bool = False,
 ) -> Checked:
@@ -91,18 +100,26 @@ def check(
     _refuse_misspellings(survey, rule_sets)
     applying, warnings = _assign(survey, rule_sets)
     outcomes: dict[Kernel, list[Outcome]] = {kernel: [] for kernel in applying}
+    unnamed: dict[_Question, list[Kernel]] = {}
     waiting: dict[Kernel, list[_Question]] = {}
     for kernel, sets in applying.items():
         for rules in sets:
             for question in _questions(rules):
                 try:
                     outcomes[kernel].append(question.answer(kernel, None))
+                except NeedsMnemonics:
+                    unnamed.setdefault(question, []).append(kernel)
                 except NeedsDecoding:
                     waiting.setdefault(kernel, []).append(question)
             outcomes[kernel] += _limits(kernel, rules)
+    for question, kernels in reversed(unnamed.items()):
+        for kernel, outcome in _by_mnemonics(question, kernels, progress):
+            if outcome:
+                outcomes[kernel].insert(0, outcome)
+            else:
+                waiting.setdefault(kernel, []).insert(0, question)
     for done, (kernel, graphs) in enumerate(_decoded(list(waiting))):
-        if progress:
-            progress("decoding", done, len(waiting))
+        progress("decoding", done, len(waiting))
         outcomes[kernel][:0] = (
             Outcome(str(question), Status.UNDECIDED, str(graphs))
             if isinstance(graphs, ToolError)
@@ -154,14 +171,19 @@ class _Question(NamedTuple):
         verb = "require" if self.required else "forbid"
         return f"{verb} {self.matcher}{' executed' * self.executed}{' in a loop' * self.in_loop}"
 
-    def answer(self, kernel: Kernel, graphs: Graphs) -> Outcome:
+    def answer(
+        self, kernel: Kernel, graphs: Graphs, found: Mapping[Function, Found] | None = None
+    ) -> Outcome:
         about_matrix = is_about_matrix(self.matcher, kernel.arch)
-        seen = presence_of(kernel, self.matcher, graphs, in_loop=self.in_loop, executed=self.executed)
+        seen = presence_of(kernel, self.matcher, graphs, found, in_loop=self.in_loop, executed=self.executed)
         if seen.found and self.required and about_matrix and kernel.launches and not self.executed:
             # Matrix instructions that the profile shows to be idle are not what anyone requires.
-            working = presence_of(kernel, self.matcher, graphs, in_loop=self.in_loop, executed=True)
+            working = presence_of(kernel, self.matcher, graphs, found, in_loop=self.in_loop, executed=True)
             seen = seen if working.found is None else working
-        return Outcome(str(self), self._status(seen), seen.reason, seen.locations, about_matrix)
+        is_settled = seen.found and not self.required  # no finding says more of a forbidden instruction
+        return Outcome(
+            str(self), self._status(seen), seen.reason, seen.locations, about_matrix and not is_settled
+        )
 
     def _status(self, seen: Presence) -> Status:
         if seen.found is None:
@@ -209,7 +231,7 @@ def _registers(kernel: Kernel, limit: int) -> tuple[Status, str]:
 
 
 def _worst(statuses: set[Status]) -> Status:
-    return next(status for status in Status if status in statuses)
+    return min(statuses, key=_WORST_FIRST.index)
 
 
 def _refuse_misspellings(survey: Survey, rule_sets: Sequence[Rules]) -> None:
@@ -256,6 +278,27 @@ def _without_agreeing_ptx(kernels: Sequence[Kernel]) -> list[Kernel]:
         for kernel in kernels
         if not ((built := agreeing.get(kernel)) and (kernel.name, built.function.arch) in checked)
     ]
+
+
+def _by_mnemonics(
+    question: _Question, kernels: Sequence[Kernel], progress: Progress
+) -> Iterator[tuple[Kernel, Outcome | None]]:
+    """None for a kernel that must be decoded after all."""
+    search = Search(question.matcher, progress)
+    for batch in by_architecture(kernels):
+        try:
+            found = search.found(function for kernel in batch for function in kernel.functions)
+        except ToolError:  # decoding will say why
+            found = {}
+        for kernel in batch:
+            try:
+                own = {function: found[function] for function in kernel.functions if function in found}
+                yield (
+                    kernel,
+                    question.answer(kernel, None, own if len(own) == len(kernel.functions) else None),
+                )
+            except NeedsDecoding:
+                yield kernel, None
 
 
 def _decoded(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, Mapping[Function, Graph] | ToolError]]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassinspect.analysis.profile.counts import NO_COUNTS, counts_of
 from sassinspect.isa import instruction_set
-from sassinspect.match.patterns import Matcher
+from sassinspect.isa.interface import Found
+from sassinspect.match.patterns import Matcher, is_about_matrix
 from sassinspect.model.code import Code, Function, Gap
 from sassinspect.model.finding import Location
 from sassinspect.model.instruction import Class, Form
@@ -34,6 +34,10 @@ class NeedsDecoding(Exception):
     """The census cannot answer. Ask again with the kernel's graphs."""
 
 
+class NeedsMnemonics(NeedsDecoding):
+    """The instructions that a search has found may do instead of the graphs."""
+
+
 class _Match(NamedTuple):
     """An instruction of the wanted kind."""
 
@@ -49,6 +53,7 @@ def presence_of(
     kernel: Kernel,
     matcher: Matcher,
     graphs: Mapping[Function, Graph] | None,
+    found: Mapping[Function, Found] | None = None,
     *,
     in_loop: bool = False,
     executed: bool = False,
@@ -56,7 +61,12 @@ def presence_of(
     code = kernel.code
     if code is None or not kernel.has_code:
         return _absent(kernel, matcher, "it has no code", in_loop=in_loop, executed=executed)
-    forms = code.matrix() if Class.TENSOR in matcher.classes else code.forms()
+    if found and not any(each.positions for each in found.values()):
+        return _absent(kernel, matcher, _has_none(code, matcher), in_loop=in_loop, executed=executed)
+    is_settled_by_matrix = Class.TENSOR in matcher.classes or (
+        is_about_matrix(matcher, kernel.arch) and Gap.UNKNOWN_INSTRUCTIONS not in kernel.evidence.gaps
+    )
+    forms = code.matrix() if is_settled_by_matrix else code.forms()
     fits = {form: fit for form in forms if (fit := matcher.fits(form)) is not False}
     certain: Counter[str] = Counter()
     for form in filter(fits.get, fits):
@@ -68,9 +78,11 @@ def presence_of(
     if executed and not in_loop and fits.keys() == code.matrix().keys() and kernel.launches:
         return _by_verdict(kernel, matcher, f"it has {_amounts(certain)}")
 
-    if graphs is None and (in_loop or None in fits.values()):
+    if graphs is None and found is None and None in fits.values():
+        raise NeedsMnemonics
+    if graphs is None and in_loop:
         raise NeedsDecoding
-    sites = list(_sites(kernel, matcher, graphs))
+    sites = list(_found_sites(found) if found else _sites(kernel, matcher, graphs))
     if not sites:
         return _absent(kernel, matcher, _has_none(code, matcher), in_loop=in_loop, executed=executed)
     has = _described(sites)
@@ -109,16 +121,6 @@ def gap_in(kernel: Kernel, *, only_matrix: bool = False) -> str | None:
     if gaps or _has_nameless_call(code):
         return "its listing is cut off" if gaps == {Gap.CUT_OFF} else "it has a call that cannot be followed"
     return None
-
-
-@cache
-def is_about_matrix(matcher: Matcher, arch: str | None) -> bool:
-    """Whether nothing but a matrix instruction can be meant."""
-    if not matcher.patterns:
-        return Class.TENSOR in matcher.classes
-    isa = instruction_set(arch)
-    opcodes = matcher.opcodes_among(isa.opcodes())
-    return bool(opcodes) and all(isa.form_named(opcode).matrix for opcode in opcodes)
 
 
 def _absent(kernel: Kernel, matcher: Matcher, reason: str, *, in_loop: bool, executed: bool) -> Presence:
@@ -183,6 +185,14 @@ def _sites(kernel: Kernel, matcher: Matcher, graphs: Mapping[Function, Graph] | 
             if matcher.matches(each):
                 name = each.mnemonic if matcher.patterns else each.form.name
                 yield _Match(function, at, each.form, name, each.offset, each.guard is not None)
+
+
+def _found_sites(found: Mapping[Function, Found]) -> Iterator[_Match]:
+    for function, own in found.items():
+        form_named = instruction_set(function.arch).form_named
+        for at, offset, number in zip(own.positions, own.offsets, own.numbers, strict=True):
+            name = own.mnemonics[number]
+            yield _Match(function, at, form_named(name), name, offset)
 
 
 def _in_loops(sites: Sequence[_Match], graphs: Sequence[Graph]) -> tuple[list[_Match], bool]:

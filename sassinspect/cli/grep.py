@@ -145,13 +145,17 @@ def _print_counts(
     names_only: bool,
     as_json: bool,
 ) -> bool:
-    from sassinspect.analysis.search import count
+    from sassinspect.analysis.search import Search
     from sassinspect.render.json.documents import write_document
     from sassinspect.render.json.grep import entry_json
     from sassinspect.render.text.terminal import Terminal
 
     with progress_line() as progress:
-        totals = count(kernels, matcher, executed, progress)
+        search = Search(matcher, progress)
+        if names_only and not (as_json or executed):
+            totals = dict.fromkeys(search.with_a_match(kernels), 1)
+        else:
+            totals = search.counts(kernels, executed)
     if as_json:
         entries = (entry_json(each, survey.names[each.name]) | {"count": n} for each, n in totals.items())
         write_document({"kernels": entries}, survey.warnings)
@@ -172,7 +176,7 @@ def _print_matches(
     *,
     as_json: bool,
 ) -> bool:
-    from sassinspect.analysis.search import search
+    from sassinspect.analysis.search import Search
     from sassinspect.render.json.documents import write_document
     from sassinspect.render.json.grep import matches_json
     from sassinspect.render.text.grep import match_lines
@@ -180,7 +184,7 @@ def _print_matches(
 
     terminal = Terminal()
     with progress_line() as progress:
-        found = search(kernels, matcher, executed, progress)
+        found = Search(matcher, progress).matches(kernels, executed)
         first = next(found, None)
         everything = chain([first] if first else [], found)
         if as_json:

@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sassinspect.model.progress import Progress
 from sassinspect.render.text.terminal import printable
 
 _QUIET_SECONDS = 0.7
@@ -14,7 +15,7 @@ _CLEAR = "\r\x1b[K"
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[str, int, int], None]]:
+def progress_line() -> Iterator[Progress]:
     """Gives a function of what is being done, how much of it, and the total. A total of 0 clears the line."""
     due = time.monotonic() + _QUIET_SECONDS
     interactive = sys.stderr.isatty()

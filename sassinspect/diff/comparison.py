@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from sassinspect.diagnosis.survey import Survey
 from sassinspect.diff.changes import Change, changes_between, is_same_but_for_links, verdicts
 from sassinspect.diff.pairing import Pair, code_hashes, pair
 from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.model.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from sassinspect.diff.instructions import FunctionDiff
@@ -102,9 +103,7 @@ def compare(
     return replace(comparison, layers=layer_changes(old, new, tolerance))
 
 
-def with_instructions(
-    comparison: Comparison, top: int, progress: Callable[[str, int, int], None]
-) -> tuple[Comparison, int]:
+def with_instructions(comparison: Comparison, top: int, progress: Progress) -> tuple[Comparison, int]:
     """Decodes the first `top` pairs whose code differs or may differ. Also gives how many are left."""
     everything = [*comparison.differences, *comparison.same]
     unsettled = (*comparison.differences, *(each for each in comparison.same if not each.verified))
@@ -117,7 +116,7 @@ def with_instructions(
 
 
 def _decoded(
-    chosen: Sequence[Difference], progress: Callable[[str, int, int], None] = lambda *_: None
+    chosen: Sequence[Difference], progress: Progress = no_progress
 ) -> Iterator[tuple[Difference, Difference]]:
     """Each with what it becomes once its instructions are compared."""
     from sassinspect.analysis.cfg.graph import graphs_of

@@ -9,6 +9,7 @@ from sassinspect.model.arch import Arch
 from sassinspect.model.bits import Bits
 from sassinspect.model.code import Code, Function
 from sassinspect.model.instruction import Effect, Form, Index, IndexStep, Instruction, Matrix
+from sassinspect.model.progress import Progress
 
 
 class Terms(NamedTuple):
@@ -25,6 +26,38 @@ class Terms(NamedTuple):
     suffixes: tuple[str, str]  # of such a file and of its listing
     matrix_names: str | None = None  # a pattern for the words with which libraries name their matrix kernels
     guards_matrix: bool = True  # a predicate can switch a matrix instruction off, unseen by the counters
+
+
+class Sought(Protocol):
+    """Which instructions a search is for."""
+
+    @property
+    def whole_line(self) -> bool:
+        """Whether the operands matter."""
+
+    def fits(self, form: Form) -> bool | None:
+        """Whether instructions of this form match. None if that depends on what the form leaves out."""
+
+    def matches_text(self, form: Form, mnemonic: str, line: str) -> bool: ...
+
+
+class Found(NamedTuple):
+    """The instructions of a function that match."""
+
+    positions: Sequence[int]
+    offsets: Sequence[int]
+    numbers: Sequence[int]  # of each one's mnemonic among the following
+    mnemonics: Sequence[str]
+
+
+class Finder(Protocol):
+    def __call__(
+        self, functions: Sequence[Function], most_open: int | None = None
+    ) -> Mapping[Function, Found]:
+        """The matches in those functions that need not be decoded for it.
+
+        Of the instructions that the census leaves open, it looks at each function's first `most_open`.
+        """
 
 
 class InstructionSet(Protocol):
@@ -48,6 +81,11 @@ class InstructionSet(Protocol):
 
     def decoder_stamp(self) -> str:
         """What `decode` depends on, apart from the functions' bodies and this package."""
+
+    def finder(self, sought: Sought, progress: Progress) -> Finder: ...
+
+    def mentioning(self, word: str) -> Collection[str] | None:
+        """The opcodes that lack this word and may have it in a modifier or an operand. None if any may."""
 
     def listing(
         self, codes: Sequence[Code], decoded: Mapping[Function, Sequence[Instruction]]

@@ -3,10 +3,11 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 from sassinspect.errors import InputError
-from sassinspect.isa import instruction_sets
+from sassinspect.isa import instruction_set, instruction_sets
 from sassinspect.model.instruction import Class, Form, Instruction
 
 _CLASSES = [each.value for each in Class]
@@ -19,6 +20,10 @@ _TOKEN = re.compile(
 _FIRST_WORD = re.compile(r"\0*([^\0.]*)")
 #: Without these, a pattern that matches the start of a mnemonic matches the whole of it too.
 _LOOKS_AHEAD = re.compile(r"\$|\\Z|\(\?!")
+#: Without these, one that matches a word of a line matches the line.
+_LOOKS_AROUND = re.compile(r"(?<!\[)\^|\$|\\[AZ]|\(\?(?!:)|[*+?}]\+")
+#: A type or a shape, which no operand of a matrix instruction spells.
+_MATRIX_MODIFIER = re.compile(r"(?:[BT]?F|[SU])\d+|U?E\dM\d|884|\d{4,5}|\d+x\d+x\d+")
 #: Modifiers that people name without their dot.
 _TYPES = ("BF16", "TF32")
 #: The opcodes of these classes are never a modifier or an operand of another instruction.
@@ -34,12 +39,22 @@ class Matcher:
     words: frozenset[str] = frozenset({""})  # the opcode of each match has one of these in it
     whole_line: bool = False  # the patterns see the operands too
     invert: bool = False
+    modifiers: tuple[tuple[str, ...], ...] = (
+        (),
+    )  # a matrix instruction that matches has all of one of these
+    #: A library asks about the same few forms a million times. Each is kept, so that its id stays its own.
+    _known: dict[int, tuple[bool | None, Form]] = field(default_factory=dict, init=False, compare=False)
 
     def __str__(self) -> str:
         return "|".join([*sorted(self.classes), *(pattern.pattern for pattern in self.patterns)])
 
     def fits(self, form: Form) -> bool | None:
         """Whether instructions of this form match. None if that depends on what the form leaves out."""
+        if (known := self._known.get(id(form))) is None:
+            known = self._known[id(form)] = self._fits(form), form
+        return known[0]
+
+    def _fits(self, form: Form) -> bool | None:
         if self.classes and form.class_ not in self.classes:
             return self.invert
         opcode = form.name.partition(".")[0]
@@ -48,17 +63,32 @@ class Matcher:
         ):
             return self.invert
         if self.patterns and self.whole_line:
-            return None
+            known = self._fits_line(form)
+            return known if known is None else known != self.invert
         hits = [pattern for pattern in self.patterns if pattern.search(form.name)]
         if form.matrix or not self.patterns:
             return bool(hits or not self.patterns) != self.invert
         return not self.invert if any(not _LOOKS_AHEAD.search(each.pattern) for each in hits) else None
 
-    def matches(self, instruction: Instruction) -> bool:
-        if (known := self.fits(instruction.form)) is not None:
+    def _fits_line(self, form: Form) -> bool | None:
+        if form.class_ is Class.UNKNOWN:
+            return None
+        certain = form.name if form.matrix else form.opcode
+        if any(each.search(certain) and not _LOOKS_AROUND.search(each.pattern) for each in self.patterns):
+            return True
+        if form.matrix and all(any(word not in certain for word in own) for own in self.modifiers):
+            return False
+        return None
+
+    def matches_text(self, form: Form, mnemonic: str, line: str) -> bool:
+        if (known := self.fits(form)) is not None:
             return known
-        text = instruction.text if self.whole_line else instruction.mnemonic
-        return any(pattern.search(text) for pattern in self.patterns) != self.invert
+        return (
+            any(each.search(line if self.whole_line else mnemonic) for each in self.patterns) != self.invert
+        )
+
+    def matches(self, instruction: Instruction) -> bool:
+        return self.matches_text(instruction.form, instruction.mnemonic, instruction.text)
 
     def opcodes_among(self, opcodes: Collection[str]) -> list[str]:
         return [opcode for opcode in opcodes if any(word in opcode for word in self.words)]
@@ -70,24 +100,43 @@ class Matcher:
                 raise InputError(_not_known(str(self), word, opcodes))
 
 
+@cache
+def is_about_matrix(matcher: Matcher, arch: str | None) -> bool:
+    """Whether nothing but a matrix instruction can be meant."""
+    if matcher.invert or not matcher.patterns or matcher.classes == {Class.TENSOR}:
+        return matcher.classes == {Class.TENSOR} and not matcher.invert
+    isa = instruction_set(arch)
+    opcodes = matcher.opcodes_among(isa.opcodes())
+    return bool(opcodes) and all(isa.form_named(opcode).matrix for opcode in opcodes)
+
+
 def line_matcher(patterns: Sequence[re.Pattern[str]], classes: frozenset[Class], invert: bool) -> Matcher:
     """The matcher of `grep`, whose patterns are searched in the whole instruction."""
-    words = {_telling_opcode(word, pattern) for pattern in patterns for word in _first_words(pattern.pattern)}
-    return Matcher(classes, tuple(patterns), frozenset(words or {""}), whole_line=True, invert=invert)
+    opcodes: set[str] = set()
+    modifiers = []
+    for pattern in patterns:
+        has_flags = "(?" in pattern.pattern.replace("(?:", "")
+        for spelling in [""] if has_flags else _spellings(iter(_TOKEN.findall(pattern.pattern))):
+            words = re.findall(r"\w+", spelling)
+            ignores_case = bool(pattern.flags & re.IGNORECASE)
+            opcodes.update(next(filter(None, (_opcodes_with(word, ignores_case) for word in words)), [""]))
+            runs = () if ignores_case else re.findall(r"[\w.]+", spelling)
+            modifiers.append(
+                tuple(run for run in runs if any(map(_MATRIX_MODIFIER.fullmatch, run.split("."))))
+            )
+    return Matcher(classes, tuple(patterns), frozenset(opcodes or {""}), True, invert, tuple(modifiers))
 
 
-def _telling_opcode(word: str, pattern: re.Pattern[str]) -> str:
-    """The opcode that a word can only be a part of, or else ""."""
-    spellings = (word.upper(), word.lower()) if pattern.flags & re.IGNORECASE else (word,)
-    forms = (
-        isa.form_named(each)
-        for each in spellings
-        if "(?" not in pattern.pattern
-        for isa in instruction_sets()
-    )
-    return next(
-        (form.opcode for form in forms if form.opcode in spellings and form.class_ in _TELLING_CLASSES), ""
-    )
+def _opcodes_with(word: str, ignores_case: bool) -> list[str]:
+    """Words of which the opcode has one, wherever a line has this word. Empty if that is not known."""
+    spellings = (word.upper(), word.lower()) if ignores_case else (word,)
+    for isa in instruction_sets():
+        if not ignores_case and (others := isa.mentioning(word)) is not None:
+            return [word, *others]
+        for form in map(isa.form_named, spellings):
+            if form.opcode in spellings and form.class_ in _TELLING_CLASSES:
+                return [form.opcode]
+    return []
 
 
 def mnemonic_matcher(text: str) -> Matcher:

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from sassinspect import cache
 from sassinspect.isa.nvidia import nvdisasm, text
 from sassinspect.isa.nvidia.census import census, fallback
 from sassinspect.isa.nvidia.census.repeats import branch_target, most_executions
@@ -94,17 +93,6 @@ def test_fallback_answers_once_and_remembers(monkeypatch):
     fallback._answers.clear()
     monkeypatch.delattr(nvdisasm, "disassemble")
     assert [form.name for form in census.forms(code, "sm_80")] == [*names, names[0]]
-
-
-def test_a_damaged_or_unwritable_cache_is_empty(monkeypatch):
-    cache.store("key", {"word": "HMMA"})
-    assert cache.load("key") == {"word": "HMMA"}
-    (path,) = cache.folder().iterdir()
-    path.write_bytes(path.read_bytes().replace(b"HMMA", b"IMMA"))
-    assert cache.load("key") == {}
-    monkeypatch.setenv("SASSINSPECT_CACHE_DIR", str(path / "below a file"))
-    cache.store("key", {"word": "HMMA"})
-    assert cache.load("key") == {}
 
 
 @pytest.mark.parametrize(

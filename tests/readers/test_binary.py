@@ -12,7 +12,7 @@ import zstandard
 
 from sassinspect.errors import InputError
 from sassinspect.isa.nvidia import nvdisasm
-from sassinspect.readers.binary import binary, gather, ptx, scan
+from sassinspect.readers.binary import binary, index, ptx, scan
 from sassinspect.readers.io import pages
 from sassinspect.readers.io.source import Request, Source
 from tests.binaries import (
@@ -216,7 +216,7 @@ def test_old_code_is_disassembled_in_one_batch_and_in_bulk_only_on_request(monke
     data = fatbin(*[entry(cubin("control.sm_61"), 61)] * 5)
     read(data)
     assert starts == ["sm_61"]
-    monkeypatch.setattr(gather, "_OLD_BYTES_UNASKED", 1000)
+    monkeypatch.setattr(index, "_OLD_BYTES_UNASKED", 1000)
     assert all("only with `--arch sm_61`" in code.function.missing for code in read(data)[0].codes)
     assert starts == ["sm_61"]
     assert read(data, "sm_61")[0].codes[0].function.census.opcodes() == {"EXIT": 1}
@@ -248,11 +248,11 @@ def test_progress_reaches_its_total():
     seen = []
     data = memoryview(fatbin(entry(SMALL, 80), entry(NEWER, 120)))
     binary.read(Source("input", data), Request(progress=lambda *state: seen.append(state[1:])))
-    assert seen == [(1, 2), (2, 2)]
+    assert seen == [(len(NEWER), total := len(SMALL) + len(NEWER)), (total, total)]
 
 
 def test_damage_gives_an_input_error_and_nothing_else(monkeypatch):
-    monkeypatch.setattr(gather, "count", lambda codes, arch: ["not counted"] * len(codes))
+    monkeypatch.setattr(index, "tallies_of", lambda codes, arch: ["not counted"] * len(codes))
     library = host({".nv_fatbin": fatbin(entry(SMALL, 80, flags=LZ4)), ".data": zstandard.compress(SMALL)})
     chance = random.Random(2)
     for whole in (library, static_library({"a.o": library}), wheel({"a.so": library}), built("lz4.fatbin")):

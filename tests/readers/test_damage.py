@@ -6,16 +6,13 @@ import json
 import os
 import struct
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sassinspect import cache
 from sassinspect.analysis.cfg.graph import graphs_of
 from sassinspect.diagnosis.explain import explain
 from sassinspect.errors import InputError
 from sassinspect.isa.nvidia import nvdisasm
-from sassinspect.isa.nvidia.census import fallback
 from sassinspect.loading import load
 from sassinspect.readers.elf.cubin_tables import CubinTables
 from sassinspect.readers.io.source import Source
@@ -154,11 +151,16 @@ at += int(sys.argv[sys.argv.index("-base") + 1], 16)
 @needs_nvdisasm
 @needs_posix
 @pytest.mark.parametrize(
-    "failure",
-    ['sys.exit(f"Illegal instruction at address {at:#x}")', 'sys.exit("Illegal instruction found")'],
-    ids=["one for each run", "without an address"],
+    ("failure", "most_lost"),
+    [
+        ('sys.exit(f"Illegal instruction at address {at:#x}")', 12),
+        ('sys.exit("Illegal instruction found")', None),
+    ],
+    ids=["with an address", "without an address"],
 )
-def test_a_function_that_nvdisasm_gives_up_on_leaves_the_others(failure, sound_texts, tmp_path, monkeypatch):
+def test_a_function_that_nvdisasm_gives_up_on_leaves_the_others(
+    failure, most_lost, sound_texts, tmp_path, monkeypatch
+):
     word = bytes.fromhex("1879000000000000 0000000000de0f00")
     program = tmp_path / "nvdisasm"
     program.write_text(FUSSY.format(python=sys.executable, word=word, real=nvdisasm.find(), failure=failure))
@@ -166,7 +168,9 @@ def test_a_function_that_nvdisasm_gives_up_on_leaves_the_others(failure, sound_t
     monkeypatch.setenv("SASSINSPECT_NVDISASM", str(program))
     data, name = with_words(cubin("matrix.sm_75"), word, range(12))
     found = texts(survey_of(data))
-    assert [text.split()[0] for text in found[name]] == ["unknown"] * len(sound_texts[name])
+    lost = most_lost or len(sound_texts[name])
+    assert [text.split()[0] for text in found[name][:lost]] == ["unknown"] * lost
+    assert found[name][lost:] == sound_texts[name][lost:]
     assert found == sound_texts | {name: found[name]}
 
 
@@ -241,41 +245,3 @@ def test_json_whose_keys_were_moved():
     assert verdicts(survey_of(json.dumps([dict(reversed(header.items())), functions]))) == verdicts(
         survey_of(text)
     )
-
-
-@pytest.fixture
-def cache_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("SASSINSPECT_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(fallback, "_answers", {})
-    cache.store("key", {"word": "HMMA"})
-    (path,) = tmp_path.iterdir()
-    return path
-
-
-def test_no_damage_to_a_cache_entry_is_believed(cache_file):
-    sound = cache_file.read_bytes()
-    for at in range(len(sound)):
-        for damaged in (sound[:at], overwritten(sound, at, bytes([sound[at] ^ 1]))):
-            cache_file.write_bytes(damaged)
-            assert cache.load("key") == {}
-
-
-@needs_posix
-@pytest.mark.parametrize("make", ["mkdir", "mkfifo"])
-def test_something_else_in_the_place_of_a_cache_entry(cache_file, make):
-    cache_file.unlink()
-    getattr(os, make)(cache_file)
-    assert cache.load("key") == {}
-    cache.store("key", {"word": "IMMA"})
-    assert list(cache_file.parent.iterdir()) == [cache_file]
-
-
-def test_of_many_writers_a_reader_sees_one_whole(cache_file):
-    def write_and_read(number):
-        cache.store("key", {str(word): str(number) for word in range(2000)})
-        found = cache.load("key")
-        return len(found), len(set(found.values()))
-
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(write_and_read, range(100))) == {(2000, 1)}
-    assert list(cache_file.parent.iterdir()) == [cache_file]

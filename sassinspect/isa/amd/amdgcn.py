@@ -10,11 +10,12 @@ from sassinspect.isa.amd.forms import form_of, known_opcodes
 from sassinspect.isa.amd.indices import index_at_entry, index_step
 from sassinspect.isa.amd.listing import listing
 from sassinspect.isa.amd.scratch import forms_of
-from sassinspect.isa.interface import Terms
+from sassinspect.isa.interface import Finder, Sought, Terms
 from sassinspect.model.arch import Arch
 from sassinspect.model.bits import Bits
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Form, Instruction, Matrix
+from sassinspect.model.progress import Progress
 
 terms = Terms(
     "matrix core",
@@ -63,6 +64,14 @@ def decoders(
 
 def decoder_stamp() -> str:
     return ""  # the readers have disassembled already
+
+
+def finder(sought: Sought, progress: Progress) -> Finder:
+    return lambda functions, most_open=None: {}  # the readers have disassembled already
+
+
+def mentioning(word: str) -> Collection[str] | None:
+    return None
 
 
 def form_named(mnemonic: str) -> Form:

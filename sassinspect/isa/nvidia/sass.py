@@ -4,7 +4,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from sassinspect.isa.interface import Terms
+from sassinspect.isa.interface import Finder, Sought, Terms
 from sassinspect.isa.nvidia import forms as known
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, sm_number
 from sassinspect.isa.nvidia.bits import described, evaluate
@@ -14,6 +14,7 @@ from sassinspect.isa.nvidia.listing import listing
 from sassinspect.model.arch import Arch
 from sassinspect.model.code import Function
 from sassinspect.model.instruction import Form, Instruction
+from sassinspect.model.progress import Progress
 
 terms = Terms(
     "tensor core",
@@ -29,6 +30,48 @@ terms = Terms(
 )
 
 _MMA_HELPER = re.compile(r"__cuda_sm_?\w{2,4}?_(\w*mma\w*)")
+
+#: Where nvdisasm prints an opcode's name within a modifier or an operand, as in IMAD.MOV and LDGSTSBAR.
+_MENTIONED = {
+    word: opcodes
+    for words, opcodes in {
+        "LDG LDGSTS STS": "ARRIVES",
+        "LDC LDCU": "CCTL",
+        "MOV IADD SHL": "IMAD",
+        "MMA": "HFMA2",
+        "BAR": "ARRIVES S2R S2UR",
+        "CALL": "BAR BMOV",
+        "EXIT RET": "BMOV",
+        "LEA": "BMOV NANOSLEEP",
+        "SEL": "UGETNEXTWORKID",
+        "SYNCS": "NANOSLEEP",
+        "WARPGROUP": "S2R S2UR",
+    }.items()
+    for word in words.split()
+}
+_MENTIONED_OFTEN = frozenset(
+    [
+        "AST",
+        "CAL",
+        "CCTL",
+        "CONT",
+        "FLO",
+        "FSET",
+        "GATHER",
+        "IDE",
+        "IPA",
+        "KIL",
+        "KILL",
+        "OUT",
+        "POPC",
+        "RED",
+        "RRO",
+        "SAM",
+        "SCATTER",
+        "SYNC",
+        "TEX",
+    ]
+)
 
 
 def forms(function: Function) -> Sequence[Form]:
@@ -71,6 +114,18 @@ def decoder_stamp() -> str:
     from sassinspect.isa.nvidia import nvdisasm
 
     return nvdisasm.stamp()
+
+
+def finder(sought: Sought, progress: Progress) -> Finder:
+    from sassinspect.isa.nvidia.finder import Finder
+
+    return Finder(sought, progress)
+
+
+def mentioning(word: str) -> Collection[str] | None:
+    if word in _MENTIONED:
+        return _MENTIONED[word].split()
+    return () if len(word) > 2 and word in opcodes() and word not in _MENTIONED_OFTEN else None
 
 
 def form_named(mnemonic: str) -> Form:

@@ -11,6 +11,7 @@ from sassinspect.limits import MAX_BINARY_BYTES, MAX_BINARY_RATIO, MAX_CONTAINER
 from sassinspect.model.arch import Arch
 from sassinspect.model.layer import Network
 from sassinspect.model.program import Framework
+from sassinspect.model.progress import Progress
 from sassinspect.readers.amd import code_object
 from sassinspect.readers.binary import fatbin
 from sassinspect.readers.binary.payload import (
@@ -36,7 +37,7 @@ class Search:
     """What the search of one file carries from container to container."""
 
     warn: Callable[[str], None]
-    progress: Callable[[str, int, int], None]
+    progress: Progress
     file_bytes: int
     unpacked: int = 0
     engines: list[tuple[Network, Framework]] = field(default_factory=list)  # TensorRT's, as they are met

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sassinspect.model.arch import Arch
+from sassinspect.model.progress import Progress, no_progress
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,16 +21,12 @@ class Remark(str):
     __slots__ = ()
 
 
-def _no_progress(what: str, done: int, total: int) -> None:
-    pass
-
-
 @dataclass(frozen=True, slots=True)
 class Request:
     """What the caller wants from a read, and where the reader reports back."""
 
     arch: Arch | None = None  # a reader may skip code for other architectures
-    progress: Callable[[str, int, int], None] = _no_progress
+    progress: Progress = no_progress
     warnings: list[str] = field(default_factory=list)
     #: By symbol. Where reading is slow, a reader may leave the code of other kernels unread.
     wants_kernel: Callable[[str], bool] | None = None

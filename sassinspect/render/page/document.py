@@ -5,7 +5,7 @@ import gzip
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from sassinspect.diagnosis.layers import Row
 from sassinspect.isa import instruction_set
 from sassinspect.model.finding import fact
 from sassinspect.model.kernel import Kernel
+from sassinspect.model.progress import Progress, no_progress
 from sassinspect.phrases import listed
 from sassinspect.render.drawing import stylesheet
 from sassinspect.render.json.documents import Json
@@ -53,8 +54,6 @@ _SCRIPTS = (
 _LARGEST_PLAIN = 64 * 1024
 _MOST_WORKERS = 8
 
-Progress = Callable[[str, int, int], None]
-
 
 class Page(NamedTuple):
     html: str
@@ -68,7 +67,7 @@ class _Data(NamedTuple):
     text: Markup
 
 
-def page(explanation: Explanation, progress: Progress = lambda *_: None) -> Page:
+def page(explanation: Explanation, progress: Progress = no_progress) -> Page:
     survey = explanation.survey
     graphs = {
         kernel: [explanation.graphs[function] for function in kernel.functions]
