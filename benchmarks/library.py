@@ -5,14 +5,27 @@
 cuobjdump takes a quarter of an hour on libcublas.so.13, so it runs only when asked for.
 """
 
+import shlex
 import sys
 import time
 from pathlib import Path
 
-from measure import SASSINSPECT, Cost, run, show
+from measure import SASSINSPECT, Cost, run, run_again, show
 
 from sassinspect.readers.detect import read_path
 from sassinspect.readers.io.source import Request
+
+_COMMANDS = (
+    "grep -c --tensor",
+    "grep -c HMMA",
+    "grep -l UTCHMMA",
+    "check --forbid DMMA",
+    r"check --forbid 'DMMA|\.F64'",
+    "kernels",
+    "kernels -k gemv",
+    "explain",
+)
+_COMMANDS_AGAIN = ("grep -c --tensor", "kernels")
 
 
 def decompression(library: Path) -> Cost:
@@ -31,10 +44,12 @@ def main(library: Path, *, cuobjdump: bool = False, runs: int = 3) -> None:
         pipeline = "cuobjdump -sass \"$0\" | grep -cE ' [A-Z]+MMA[. ]'"
         costs["cuobjdump -sass | grep"] = run(["sh", "-c", pipeline, library])
     costs["floor: decompression"] = decompression(library)
-    for name in ("grep --tensor -c", "kernels --json"):
-        costs[name] = run([*SASSINSPECT, *name.split(), library], runs)
+    for name in _COMMANDS:
+        costs[name] = run([*SASSINSPECT, *shlex.split(name), library], runs)
+    for name in _COMMANDS_AGAIN:
+        costs[f"{name}, again"] = run_again([*SASSINSPECT, *shlex.split(name), library], runs)
     print(library.name)
-    show(costs, next(iter(costs)))
+    show(costs, _COMMANDS[0])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs commands as whole processes with an empty cache, and prints what they cost beside a peer."""
+"""Runs commands as whole processes, and prints what they cost beside a peer."""
 
 import os
 import shlex
@@ -17,12 +17,17 @@ SASSINSPECT = [sys.executable, "-m", "sassinspect"]
 class Cost(NamedTuple):
     wall: float
     cpu: float  # its children's included
-    heap: float  # peak megabytes of resident memory that no file backs; 0 where /proc does not say
+    heap: float  # peak megabytes of memory that no file backs, its children's included; 0 without /proc
 
 
 def run(command: Sequence[str | Path], runs: int = 1) -> Cost:
-    """The fastest of some runs."""
-    return min(_once(list(map(str, command))) for _ in range(runs))
+    """The fastest of some runs, each with an empty cache."""
+    return min(_with_one_cache(command, 1)[0] for _ in range(runs))
+
+
+def run_again(command: Sequence[str | Path], runs: int = 1) -> Cost:
+    """The fastest of some runs with the cache that an earlier one left."""
+    return min(_with_one_cache(command, 1 + runs)[1:])
 
 
 def show(costs: Mapping[str, Cost], peer: str) -> None:
@@ -35,21 +40,25 @@ def show(costs: Mapping[str, Cost], peer: str) -> None:
     print(flush=True)
 
 
-def _once(command: list[str]) -> Cost:
+def _with_one_cache(command: Sequence[str | Path], runs: int) -> list[Cost]:
     with tempfile.TemporaryDirectory() as cache:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"SASSINSPECT_CACHE_DIR": cache},
-        )
-        samples = [0.0]
-        ended = threading.Event()
-        threading.Thread(target=_sample_heap, args=(process.pid, samples, ended), daemon=True).start()
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        ended.set()
+        return [_once(list(map(str, command)), cache) for _ in range(runs)]
+
+
+def _once(command: list[str], cache: str) -> Cost:
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"SASSINSPECT_CACHE_DIR": cache},
+    )
+    samples = [0.0]
+    ended = threading.Event()
+    threading.Thread(target=_sample_heap, args=(process.pid, samples, ended), daemon=True).start()
+    _, status, usage = os.wait4(process.pid, 0)
+    wall = time.perf_counter() - start
+    ended.set()
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):  # 1 is a negative answer
         sys.exit(f"{shlex.join(command)} failed")
@@ -57,9 +66,16 @@ def _once(command: list[str]) -> Cost:
 
 
 def _sample_heap(pid: int, samples: list[float], ended: threading.Event) -> None:
-    while not ended.wait(0.05):
-        try:
-            lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-        except OSError:
-            return
-        samples += (int(line.split()[1]) / 1024 for line in lines if line.startswith("RssAnon:"))
+    while not ended.wait(0.1):
+        samples.append(_heap(pid))
+
+
+def _heap(pid: int) -> float:
+    """A page that forked workers share counts once."""
+    try:
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children"))
+    except OSError:
+        return 0
+    own = sum(int(line.split()[1]) / 1024 for line in lines if line.startswith("Pss_Anon:"))
+    return own + sum(map(_heap, map(int, children.split())))

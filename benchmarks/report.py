@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import SASSINSPECT, run, show
+from measure import SASSINSPECT, run, run_again, show
 
 from sassinspect.readers.io.inputs import open_source, unpacked
 from sassinspect.readers.io.source import Request
@@ -33,21 +33,16 @@ def main(path: Path, runs: int = 3) -> None:
         report.write_bytes(unpacked(open_source(str(path)), Request()).data)
         commands: dict[str, list[str | Path]] = {}
         if ncu := shutil.which("ncu"):
-            commands["ncu --page source"] = [
-                ncu,
-                "--import",
-                report,
-                "--page",
-                "source",
-                "--print-source",
-                "sass",
-            ]
+            commands["ncu --import"] = [ncu, "--import", report]
         if importlib.util.find_spec("ncu_report"):
             commands["an ncu_report script"] = [sys.executable, "-c", _NCU_REPORT, report]
         commands["floor: imports, reading"] = [sys.executable, "-c", _FLOOR, report]
-        commands |= {name: [*SASSINSPECT, name, report] for name in ("kernels", "flops", "explain")}
+        commands |= {name: [*SASSINSPECT, name, report] for name in ("kernels", "explain")}
+        commands["report"] = [*SASSINSPECT, "report", report, "-o", "-"]
+        costs = {name: run(command, runs) for name, command in commands.items()}
+        costs["explain, again"] = run_again(commands["explain"], runs)
         print(f"{path.name}, {report.stat().st_size / 1e6:.0f} MB")
-        show({name: run(command, runs) for name, command in commands.items()}, next(iter(commands)))
+        show(costs, next(iter(costs)))
 
 
 if __name__ == "__main__":
