@@ -127,9 +127,35 @@ def test_marks_and_roofs_lie_where_arithmetic_puts_them(shown):
     slope = tab.locator(".roof.memory").bounding_box()
     along = (x1 - slope["x"]) / slope["width"]
     assert y1 == pytest.approx(slope["y"] + (1 - along) * slope["height"], abs=1.5)
-    expect(tab.locator("figcaption")).to_contain_text("25% of the time is not on it: the 1 layer")
+    expect(tab.locator("figcaption")).to_contain_text("25% of the time is not on it: 1 layer without")
     mark(tab, 0).click()
     expect(tab.locator("#layer-facts")).to_contain_text("3000×3000×3000")
+
+
+def test_a_brief_layer_far_below_does_not_crowd_the_rest(shown):
+    tab = shown(explained(product(0, 3000, 900_000), product(1, 1000, 95_000), product(2, 2, 5_000)))
+    expect(tab.locator("figcaption b")).to_have_text(
+        "0.5% of the time is not on it: 1 brief layer far below the rest."
+    )
+    assert centre(mark(tab, 1))[1] - centre(mark(tab, 0))[1] > 40  # 60 and 21 TFLOP/s
+    tab = shown(explained(product(0, 3000, 900_000), product(1, 2, 100_000)))
+    expect(tab.locator("figcaption b")).to_have_text("All of the time is on it.")
+    expect(tab.locator(".mark")).to_have_count(2)
+
+
+@pytest.mark.parametrize("width", [390, 1000, 1200, 1280])
+def test_nothing_on_the_roofline_is_cut_or_struck_through(visit, model, width):
+    tab = visit(model, viewport={"width": width, "height": 720})
+
+    def edges(selector):
+        script = "all => all.map(each => each.getBoundingClientRect().toJSON())"
+        return tab.locator(selector).evaluate_all(script)
+
+    (frame,), (_, floor), names = edges("#plot"), edges("#plot .axis"), edges(".mark-name")
+    assert all(frame["left"] <= box["left"] and box["right"] <= frame["right"] for box in edges("#plot text"))
+    assert all(box["bottom"] <= floor["top"] for box in edges(".mark"))
+    assert tab.locator(".mark-name").first.text_content().startswith("_scaled_dot")  # the largest
+    assert not any(name["top"] < roof["top"] < name["bottom"] for name in names for roof in edges(".roof"))
 
 
 def test_a_marks_area_is_its_time(shown):

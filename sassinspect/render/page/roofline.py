@@ -11,19 +11,30 @@ from sassinspect.model.launch import Device
 from sassinspect.render.json.documents import Json
 from sassinspect.render.words import Words
 
+#: A layer with less of the time than this, and so many times slower than all that have more, is a stray.
+_SLIGHT, _FAR_BELOW = 0.01, 100
+
 
 class Roofline(NamedTuple):
     layers: tuple[int, ...]  # the positions of the rows whose FLOPs, bytes and time are all known
-    share: float  # of the time of all rows, in those
+    strays: int  # such rows that are left off, since the axis would crowd the others to reach them
+    share: float  # of the time of all rows, in those on it
     roofs: tuple[tuple[float, tuple[str, ...]], ...]  # operations a second and their types, the highest first
     device: Device  # empty unless all those rows ran on one kind of GPU
 
 
 def roofline_of(rows: Sequence[Row]) -> Roofline | None:
     """The roofline. None if no layer has a place on it."""
-    placed = {at: row for at, row in enumerate(rows) if row.flops and row.bytes and row.duration_ns}
-    if not placed:
+    known = {
+        at: (row.flops / row.duration_ns, row.duration_ns)
+        for at, row in enumerate(rows)
+        if row.flops and row.bytes and row.duration_ns
+    }
+    if not known:
         return None
+    total_ns = sum(row.duration_ns or 0 for row in rows)
+    slowest = min((speed for speed, ns in known.values() if ns >= _SLIGHT * total_ns), default=0)
+    placed = {at: rows[at] for at, (speed, _) in known.items() if speed * _FAR_BELOW >= slowest}
     devices = {launch.device for row in placed.values() for launch in row.launches}
     device = devices.pop() if len(devices) == 1 and all(row.launches for row in placed.values()) else Device()
     roofs: dict[float, set[str]] = defaultdict(set)
@@ -34,7 +45,8 @@ def roofline_of(rows: Sequence[Row]) -> Roofline | None:
             roofs[rate].add("tf32" if is_tf32 else name)
     return Roofline(
         tuple(placed),
-        sum(row.duration_ns or 0 for row in placed.values()) / sum(row.duration_ns or 0 for row in rows),
+        len(known) - len(placed),
+        sum(row.duration_ns or 0 for row in placed.values()) / total_ns,
         tuple((rate, tuple(sorted(roofs[rate]))) for rate in sorted(roofs, reverse=True)),
         device,
     )
@@ -57,10 +69,12 @@ def roofline_data(roofline: Roofline, words: Words) -> Json:
 
 def roofline_caption(roofline: Roofline | None, rows: Sequence[Row]) -> tuple[Fact, ...]:
     """What is not on it and how to read what is, or else why there is none."""
+    timed = sum(bool(row.duration_ns) for row in rows)
     if not roofline:
-        return (fact("page-no-roofline", has_times=any(row.duration_ns for row in rows)),)
+        return (fact("page-no-roofline", has_times=bool(timed)),)
+    unsized = timed - len(roofline.layers) - roofline.strays
     return (
-        fact("page-placed", count=len(roofline.layers), total=len(rows), share=roofline.share),
+        fact("page-placed", unsized=unsized, strays=roofline.strays, share=roofline.share),
         fact(
             "page-roofs",
             has_roofs=bool(roofline.roofs),

@@ -5,31 +5,37 @@ const LARGEST_MARK = 17; // pixels of radius, for the layer with the most time
 const SMALLEST_MARK = 3;
 const TEXT_HEIGHT = 14;
 const MOST_LABELS = 5;
-const LONGEST_LABEL = 24;
+const SHORT_LABEL = 20; // characters
+const LONG_LABEL = 48;
+const AXIS_ROOM = 26; // pixels beyond the outermost value, which hold the largest mark of any shape
+const LEAST_DECADES = 1.1;
+const LEADERS = [6, -6, 18, -18, 32, -32]; // pixels down from a mark to its name
+const CORNERS = { present: { count: 4, reach: 1.253 }, idle: { count: 3, reach: 1.555 } };
 
 /** The outline of a verdict's mark, with the area of a circle of radius `r`. The key has the same shapes. */
 function markShape(verdict, r) {
-  const polygon = (corners, reach) => {
-    const angles = Array.from({ length: corners }, (_, at) => (2 * Math.PI * at) / corners);
-    const points = angles.map((angle) => `${reach * r * Math.sin(angle)},${-reach * r * Math.cos(angle)}`);
-    return shape("polygon", { points: points.join(" ") });
-  };
-  if (verdict === "present") return polygon(4, 1.253);
-  return verdict === "idle" ? polygon(3, 1.555) : shape("circle", { r });
+  if (!CORNERS[verdict]) return shape("circle", { r });
+  const { count, reach } = CORNERS[verdict];
+  const angles = Array.from({ length: count }, (_, at) => (2 * Math.PI * at) / count);
+  const points = angles.map((angle) => `${reach * r * Math.sin(angle)},${-reach * r * Math.cos(angle)}`);
+  return shape("polygon", { points: points.join(" ") });
 }
 
 /** Maps values to pixels between `start` and `end`, with room around the outermost. */
 function logAxis(values, start, end) {
   const powers = values.map(Math.log10);
   const [low, high] = [powers.reduce((a, b) => Math.min(a, b)), powers.reduce((a, b) => Math.max(a, b))];
-  const spare = Math.max(0.12 * (high - low), (1.3 - (high - low)) / 2);
+  const span = Math.max(high - low, LEAST_DECADES) / (1 - (2 * AXIS_ROOM) / Math.abs(end - start));
+  const spare = (span - (high - low)) / 2;
   const [from, to] = [low - spare, high + spare];
   const ticks = [];
   for (let power = Math.floor(from); power <= to; power++)
     for (const digit of to - from < 2.4 ? [1, 2, 5] : [1]) ticks.push(digit * 10 ** power);
   const at = (value) => start + ((Math.log10(value) - from) / (to - from)) * (end - start);
   const [least, most] = [10 ** from, 10 ** to];
-  return { at, ticks: ticks.filter((tick) => least <= tick && tick <= most), least, most };
+  // A number at the far end would be cut.
+  const fits = (tick) => least <= tick && tick <= most && Math.abs(at(tick) - end) >= TEXT_HEIGHT;
+  return { at, ticks: ticks.filter(fits), least, most };
 }
 
 const tickText = (value) => (value < 0.001 ? value.toExponential(0) : whole(value));
@@ -64,36 +70,56 @@ function roofShapes({ roofs, memory }, x, y, svg) {
   return [shapes, line("roof memory", x1, y1, x2, y2), name];
 }
 
-/** Names the largest marks, where a name covers no other text and no large mark. */
+/** The ways to write a layer's name beside its mark, the longest first. */
+function markNames(layer) {
+  const name = layerName(layer);
+  const cut = (text) => (text.length > SHORT_LABEL ? `${text.slice(0, SHORT_LABEL - 1)}…` : text);
+  return [shapedName(layer), name, cut(name)].filter((text) => text.length <= LONG_LABEL);
+}
+
+/** Anchor, x and y for a mark's name: beside it, or else below or above it, with a line that tells whose it is. */
+function namePlaces({ layer, x, y, r }) {
+  const reach = (CORNERS[layer.verdict]?.reach ?? 1) * r + 2;
+  const beside = [
+    ["", x + reach + 2, y + 4],
+    ["end", x - reach - 2, y + 4],
+  ];
+  const apart = LEADERS.flatMap((length) => {
+    const end = y + Math.sign(length) * reach + length;
+    const [base, leader] = [end + (length > 0 ? 10 : -3), line("leader", x, end - length, x, end)];
+    return Object.entries({ middle: x, end: x + r, "": x - r }).map((place) => [...place, base, leader]);
+  });
+  return [...beside, ...apart];
+}
+
+/** Names the largest marks, where a name covers no other text, no mark and no roof. */
 function nameMarks(svg, marks) {
   const frame = svg.getBoundingClientRect();
   const boxes = [...svg.querySelectorAll("text, .mark")].map((each) => each.getBoundingClientRect());
   const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-  const large = marks.slice(0, MOST_LABELS).filter(({ r }) => r > 2 * SMALLEST_MARK);
-  for (const { layer, x, y, r } of large) {
-    const name = shapedName(layer).length > LONGEST_LABEL ? layerName(layer) : shapedName(layer);
-    const half = LONGEST_LABEL / 2;
-    const text = name.length > LONGEST_LABEL ? `${name.slice(0, half - 4)}…${name.slice(-half - 3)}` : name;
-    const reach = 1.3 * r + 3;
-    const places = [
-      ["", x + reach, y + 4],
-      ["end", x - reach, y + 4],
-      ["middle", x, y + reach + 10],
-      ["end", x, y + reach + 10],
-      ["middle", x, y - reach - 3],
-    ];
-    for (const [anchor, left, base] of places) {
-      const element = svg.appendChild(label(`mark-name ${anchor}`, left, base, text));
-      const box = element.getBoundingClientRect();
-      const isInside =
-        box.left >= frame.left + PLOT_MARGIN.left &&
-        box.right <= frame.right &&
-        box.bottom <= frame.bottom - PLOT_MARGIN.bottom;
-      if (isInside && !boxes.some((other) => meet(box, other))) {
-        boxes.push(box);
+  const roofs = [...svg.querySelectorAll(".roof")].map((each) => each.getBoundingClientRect());
+  // A roof is the rising diagonal of its box.
+  const heightAt = (roof, x) => roof.bottom - ((x - roof.left) / roof.width) * roof.height;
+  const crosses = (box, roof) =>
+    meet(box, roof) && heightAt(roof, box.right) < box.bottom && heightAt(roof, box.left) > box.top;
+  const covers = (box) => boxes.some((other) => meet(box, other));
+  const isFree = (box) =>
+    box.left >= frame.left + PLOT_MARGIN.left &&
+    box.right <= frame.right &&
+    box.top >= frame.top + TEXT_HEIGHT &&
+    box.bottom <= frame.bottom - PLOT_MARGIN.bottom &&
+    !roofs.some((roof) => crosses(box, roof));
+  for (const mark of marks.slice(0, MOST_LABELS).filter(({ r }) => r > 2 * SMALLEST_MARK)) {
+    const tries = markNames(mark.layer).flatMap((text) => namePlaces(mark).map((place) => [text, ...place]));
+    for (const [text, anchor, left, base, leader] of tries) {
+      const parts = [label(`mark-name ${anchor}`, left, base, text), leader].filter(Boolean);
+      svg.append(...parts);
+      const own = parts.map((part) => part.getBoundingClientRect());
+      if (isFree(own[0]) && !own.some(covers)) {
+        boxes.push(...own);
         break;
       }
-      element.remove();
+      for (const part of parts) part.remove();
     }
   }
 }
