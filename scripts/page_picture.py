@@ -1,6 +1,7 @@
-"""Writes docs/page.png, the top of the page of a trace in corpora/. It needs playwright and chromium."""
+"""Writes docs/page.png, the top of the page of the files that it is given. It needs playwright and chromium."""
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,12 +12,12 @@ from sassinspect.loading import load
 from sassinspect.render.page import page
 
 ROOT = Path(__file__).parents[1]
-WIDTH = 1200  # pixels
-LAYERS = 5
+WIDTH = 1280  # pixels
+LAYERS = 6
 
 
 def main() -> None:
-    html = page(explain(load([str(ROOT / "corpora/traces/model.trace.json.gz")]))).html
+    html = page(explain(load(sys.argv[1:]))).html
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "page.html")
         path.write_text(html, "utf-8")
