@@ -7,16 +7,18 @@ from dataclasses import replace
 
 import pytest
 
+from sassinspect.analysis.shapes.problems import call_of
 from sassinspect.diagnosis.explain import explain
 from sassinspect.diagnosis.overview import Spent
 from sassinspect.loading import load
 from sassinspect.model.launch import Device, Launch, Operator
+from sassinspect.model.layer import Step
 from sassinspect.render.page import page
 from tests import engines
 from tests.commands import run
 from tests.paths import SHARED, needs_shared
 from tests.profiles import explained
-from tests.render.pages import HOSTILE, PHONE, REPORTS, SPELLED, column, cursor, expect, scrolled
+from tests.render.pages import HOSTILE, LAPTOP, PHONE, REPORTS, SPELLED, column, cursor, expect, scrolled
 from tests.traces import MODEL
 
 OWNED = REPORTS / "owned_kernels.ncu-repz"
@@ -111,6 +113,52 @@ def test_a_layer_that_only_its_rate_proves_says_so(visit, model):
     tab = visit(model, "#layer=0")
     assert tab.locator("#layer .verdict").all_inner_texts() == ["used", "unknown", "unknown", "unknown"]
     expect(tab.locator("#layer-findings")).to_contain_text("faster than this GPU can without tensor cores")
+    tab.keyboard.press("Escape")
+    expect(tab.locator("#by-rate")).to_contain_text("do not count such a layer as used")
+
+
+def test_a_layer_names_its_modules_and_the_filter_finds_them(visit, model):
+    tab = visit(model)
+    tab.keyboard.press("/")
+    tab.keyboard.type("Linear_1 768x256x32768")
+    assert column(tab, "shape", "#layer-rows") == ["768×256×32768"]
+    tab.click("#layer-rows td.name a")
+    expect(tab.locator("#layer-facts")).to_contain_text("Attention_1 > Linear_1")
+    tab.go_back()
+    tab.fill("#layer-filter", "layout-conversion")
+    assert set(column(tab, "step", "#layer-rows")) == {"use channels_last"}
+    tab.evaluate("document.activeElement.blur(); document.getElementById('all').scrollIntoView()")
+    tab.keyboard.press("/")
+    expect(tab.locator("#filter")).to_be_focused()
+
+
+def test_the_layers_filter_finds_opcodes(visit, owned):
+    tab = visit(owned)
+    tab.fill("#layer-filter", "HMMA")
+    assert set(column(tab, "judged", "#layer-rows")) == {"used"}
+
+
+def test_showing_all_layers_keeps_the_readers_place(visit, model):
+    tab = visit(model, viewport=LAPTOP)
+    last = tab.locator("#layer-rows tr[data-id='11']")
+    last.evaluate("row => row.scrollIntoView({block: 'center'})")
+    tab.evaluate("scrollBy(0, 200)")
+    before = scrolled(tab)
+    tab.click("#all-layers .more")
+    expect(tab.locator("#layer-rows tr[data-id='12']")).to_be_in_viewport()
+    assert scrolled(tab) == before
+
+
+def test_a_few_long_names_do_not_double_every_row(visit, model):
+    tab = visit(model, viewport=LAPTOP)
+    assert tab.locator("#layer-rows tr").first.bounding_box()["height"] < 36  # two lines
+
+
+def test_a_fix_names_the_layer_where_its_kernel_takes_longest(visit, model):
+    # Of this kernel's layers, convolution_backward is the longest, but it spends more of its time in another.
+    lead = visit(model).locator(".fix li", has_text="nhwcToNchwKernel<__nv_bfloat16,__nv").first
+    assert lead.locator(".layer a").text_content() == "convolution 8192×128×4096"
+    assert "4 launches in cudnn_convolution_transpose" in run("explain", MODEL).stdout
 
 
 def test_marks_and_roofs_lie_where_arithmetic_puts_them(shown):
@@ -265,6 +313,7 @@ def test_the_overview_fits_a_phone(visit, model):
     assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     for each in tab.locator(".mark").all():
         assert 0 < centre(each)[0] < PHONE["width"]
+    expect(tab.locator("#layer-rows .step").first).to_have_text("use channels_last")
 
 
 def test_a_layers_name_stays_text(shown):
@@ -272,4 +321,16 @@ def test_a_layers_name_stays_text(shown):
     tab = shown(explained(replace(product(0, 300, 1e4), ranges=(HOSTILE,)), fill))
     tab.click("#layer-rows a >> nth=0")
     expect(tab.locator("#layer-name")).to_contain_text(SPELLED)
+    tab.keyboard.press("n")
+    expect(tab.locator("#layer-facts")).to_contain_text(SPELLED)
+    expect(tab.locator("#ranges")).to_contain_text(SPELLED)
+    assert tab.locator("img").count() == 0
+
+
+def test_a_name_on_the_roofline_stays_text(shown):
+    launch = product(0, 300, 1e4)
+    step = Step(HOSTILE, "MatMul", problem=call_of(launch).problem)
+    tab = shown(explained(replace(launch, step=step), product(1, 30, 1e3)))
+    assert tab.text_content(".mark title").startswith(SPELLED)
+    assert tab.text_content(".mark-name").startswith("</script><img")
     assert tab.locator("img").count() == 0

@@ -25,7 +25,7 @@ from sassinspect.render.json.documents import Json
 from sassinspect.render.page.code import code_data
 from sassinspect.render.page.entries import entries
 from sassinspect.render.page.fixes import advice_of
-from sassinspect.render.page.layers import layer_entries, rows_of
+from sassinspect.render.page.layers import is_used_by_rate, layer_entries, rows_of
 from sassinspect.render.page.opening import opening, verdict_counts
 from sassinspect.render.page.pictures import picture
 from sassinspect.render.page.roofline import roofline_caption, roofline_data, roofline_of
@@ -115,6 +115,7 @@ def page(explanation: Explanation, progress: Progress = lambda *_: None) -> Page
         placed_verdicts=verdict_counts(rows[at].verdict for at in roofline.layers) if roofline else {},
         caption=[words.say(each) for each in roofline_caption(roofline, rows)],
         star=words.say(fact("star")) if any(verdict_text(row).endswith("*") for row in rows) else None,
+        by_rate=words.say(fact("page-by-rate")) if any(map(is_used_by_rate, rows)) else None,
         **{name: index[name] for name in ("alone", "kernels", "layers")},
         advice=advice,
         **opening(explanation, rows, advice.findings),

@@ -113,6 +113,7 @@ def _places(evidence: Sequence[Json]) -> list[Json]:
 class _Cards:
     def __init__(self, rows: Sequence[Row], links: Links, total_ns: float | None) -> None:
         self._links, self._total_ns = links, total_ns
+        self._rows = rows
         self._layers: dict[tuple[Kernel, Finding], list[int]] = defaultdict(list)
         for position, row in enumerate(rows):
             for pair in dict.fromkeys(row.findings):
@@ -153,10 +154,15 @@ class _Cards:
 
     def _kernel(self, kernel: Kernel, finding: Finding, duration_ns: float | None) -> Json:
         number, layers = self._links.numbers.get(kernel), self._layers.get((kernel, finding), [])
+        own = set(kernel.launches)
+
+        def time_in(layer: int) -> float:
+            return sum(launch.duration_ns or 0 for launch in own.intersection(self._rows[layer].launches))
+
         return {
             "id": number,
             "name": None if number is not None or layers else display_names([kernel.name])[kernel.name],
-            "layers": layers,
+            "layers": sorted(layers, key=time_in, reverse=True),
             "share": self._share(duration_ns),
             "evidence": _places(self._links.finding(kernel, finding)["evidence"]),
         }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from sassinspect.analysis.shapes.operators import sizes_text
+from sassinspect.analysis.shapes.operators import MODULE, own_ranges, sizes_text
 from sassinspect.diagnosis.explain import Explanation
 from sassinspect.diagnosis.fixes.ranking import code_of
 from sassinspect.diagnosis.layers import Row, layers_of
@@ -43,16 +43,25 @@ def layer_entries(rows: Sequence[Row], links: Links) -> list[Json]:
             isProduct=bool(row.problem and row.problem.shape) or None,
             inputs=sizes_text(row.inputs) or None,
             runs=len(row.launches) or None,
+            ranges=_ranges(row) or None,
             verdict=row.verdict,
             judged=verdict_text(row),
-            says=_says(row),
+            says=Words(row.kernels[0]).say(fact("rate-shows", forms=())) if is_used_by_rate(row) else None,
             kernels=list(_members(row, kernel_of, links)),
             findings=list(_findings(row, links)),
+            codes=" ".join(dict.fromkeys(finding.code for _, finding in row.findings)) or None,
             **_figures(row),
             **_fix(row),
         )
         for row, name in zip(rows, names, strict=True)
     ]
+
+
+def _ranges(row: Row) -> list[str]:
+    """Where in the model it ran: the modules and ranges around its launches, unless they are its name."""
+    paths = dict.fromkeys(own_ranges(launch) for launch in row.launches if not launch.step)
+    texts = (" > ".join(text.removeprefix(MODULE) for text in path) for path in paths)
+    return [text for text in texts if text and text != row.name]
 
 
 def _figures(row: Row) -> Json:
@@ -69,11 +78,9 @@ def _figures(row: Row) -> Json:
     }
 
 
-def _says(row: Row) -> str | None:
-    """The evidence for its verdict, where none of its kernels has that verdict."""
-    if row.verdict is Verdict.USED and all(kernel.verdict is not Verdict.USED for kernel in row.kernels):
-        return Words(row.kernels[0]).say(fact("rate-shows", forms=()))
-    return None
+def is_used_by_rate(row: Row) -> bool:
+    """Whether its rate proves work on matrix units that none of its kernels is known to have done."""
+    return row.verdict is Verdict.USED and all(kernel.verdict is not Verdict.USED for kernel in row.kernels)
 
 
 def _fix(row: Row) -> Json:

@@ -24,7 +24,7 @@ function kernelColumns(kernels) {
     textColumn("matrix", "Matrix instruction", { least: 170, gap: unknown }),
     kernels.some((k) => k.codes) && {
       ...{ key: "findings", title: "Findings", least: 150, value: (k) => k.codes },
-      cell: (k) => k.codes.split(" ").map((code) => [h("span", { title: k.codes }, code), " "]),
+      cell: (k) => k.codes && k.codes.split(" ").map((code) => [h("span", { title: k.codes }, code), " "]),
     },
   ];
 }

@@ -2,7 +2,7 @@
 
 const FIRST_LAYERS = 12;
 const FIRST_UNTIMED_LAYERS = 40; // which come in the order in which they run, so the first tell less
-const MOST_LAYER_LINKS = 4;
+const MOST_NAMED = 4;
 
 const layerName = (layer) => layer.label ?? layer.name;
 /** An operator has a layer for each shape, so its name alone does not tell them apart. */
@@ -16,7 +16,7 @@ const memberName = (member) => member.name ?? kernelName(index.kernels[member.id
 function layerColumns(layers) {
   const rate = (key, title, hint) => numberColumn(key, title, { hint, text: (layer) => layer[`${key}Text`] });
   return [
-    { key: "name", title: "Layer", least: 260, value: layerName, cell: (layer) => layerLink(layer) },
+    { key: "name", title: "Layer", least: 260, mayCut: true, value: layerName, cell: (l) => layerLink(l) },
     textColumn("operation", "Operation"),
     textColumn("type", "Type"),
     textColumn("shape", index.shapeTitle, {
@@ -28,7 +28,7 @@ function layerColumns(layers) {
     rate("tflops", "TFLOP/s", "The FLOPs that its shapes need, in its time"),
     rate("gbs", "GB/s", "The bytes of its operands and results, in its time"),
     verdictColumn(),
-    textColumn("step", "Fix", { least: 190, extra: 8 }),
+    textColumn("step", "Fix", { least: 190, extra: 8, folds: true }),
     {
       ...{ key: "kernel", title: "Kernel", least: 150, folds: true, extra: 24 },
       value: (layer) => (layer.kernels.length ? memberName(layer.kernels[0]) : null),
@@ -42,27 +42,29 @@ function layerColumns(layers) {
 }
 
 function layerTable(layers, onPoint) {
-  const fields = ["name", "operation", "type", "shape", "judged", "step", "fixCode"];
+  const fields = "name operation type shape inputs ranges judged step fixCode codes".split(" ");
+  const memberWords = (member) => `${memberName(member)} ${index.kernels[member.id]?.opcodes ?? ""}`;
   return itemTable(byId("all-layers"), layers, {
     columns: layerColumns(layers),
     spared: ["runs", "time", "gbs", "operation", "tflops", "kernel", "step", "shape", "type"],
     wordsOf: (layer) => ({
-      names: [...fields.map((field) => layer[field] ?? ""), layer.kernels.map(memberName)],
+      names: [...fields.map((field) => layer[field] ?? ""), layer.kernels.map(memberWords)],
     }),
     few: layers.some((layer) => layer.ns) ? FIRST_LAYERS : FIRST_UNTIMED_LAYERS,
     onPoint,
   });
 }
 
-/** The layers that a kernel ran for, as links. */
-function layersOf(kernel) {
-  if (!kernel.layers.length) return null;
-  const rest = kernel.layers.length - MOST_LAYER_LINKS;
-  const links = kernel.layers.slice(0, MOST_LAYER_LINKS).map((layer, at) => {
-    return [at > 0 && ", ", layerLink(layer, shapedName(layer))];
-  });
-  return [links, rest > 0 && ` and ${whole(rest)} more`];
+/** As in "a, b, c, d and 2 more". */
+function firstFew(items, show, between = () => ", ") {
+  const rest = items.length - MOST_NAMED;
+  const named = items.slice(0, MOST_NAMED).map((item, at) => [at > 0 && between(), show(item)]);
+  return [named, rest > 0 && ` and ${whole(rest)} more`];
 }
+
+/** The layers that a kernel ran for, as links. */
+const layersOf = ({ layers }) =>
+  layers.length ? firstFew(layers, (layer) => layerLink(layer, shapedName(layer))) : null;
 
 function memberRow(member, layer) {
   const kernel = index.kernels[member.id];
@@ -95,6 +97,7 @@ function showLayer(layer) {
     ["Bytes", layer.bytes],
     ["TFLOP/s", layer.tflopsText],
     ["GB/s", layer.gbsText],
+    ["Ranges", layer.ranges && firstFew(layer.ranges, (path) => path, () => h("br"))],
   ];
   fill(byId("layer-facts"), factList(facts));
   fill(

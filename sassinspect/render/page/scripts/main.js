@@ -174,6 +174,13 @@ function stepItem(by) {
   if (item) places.go((opened.view === "layer" ? layerAddress : address)(item.id));
 }
 
+/** That of the first table which the reader has not left behind. */
+function nearestFilter() {
+  const filters = [byId("layer-filter"), byId("filter")].filter(Boolean);
+  const isAhead = (filter) => filter.closest("section").getBoundingClientRect().bottom > innerHeight / 3;
+  return filters.find(isAhead) ?? filters.at(-1);
+}
+
 function switchTheme() {
   const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : systemTheme.matches;
@@ -194,7 +201,7 @@ byId("find").addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.target.value) byId("listing").focus();
 });
 onKeys(document.body, {
-  "/": () => (opened.item ? byId("find") : (byId("filter") ?? byId("layer-filter")))?.focus(),
+  "/": () => (opened.item ? byId("find") : nearestFilter())?.focus(),
   "?": () => byId("keys").showModal(),
   Escape: () => opened.item && !alone && places.go("#"),
   n: () => stepItem(1),

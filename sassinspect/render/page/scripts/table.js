@@ -11,8 +11,8 @@ const VERDICT_ORDER = ["idle", "used", "present", "unknown", "none"];
 /**
  * A column has a `key`, a `title` and `value(item)`, by which it sorts and which is null where that is not known.
  * It may have a `hint`, `text(item)`, `cell(item)`, a `width`, and `extra` pixels beside its text. One with `least`
- * pixels may get less than it needs, and then wraps, unless it `isOneLine`.
- * One that `folds` goes under the name when it does not fit.
+ * pixels may get less than it needs, and then wraps, unless it `isOneLine`. All rows have one height, so
+ * one that `mayCut` cuts the longest tenth of its texts before it wraps. One that `folds` goes under the name when it does not fit.
  */
 const numberColumn = (key, title, more) => ({
   ...{ key, title, numeric: true, value: (item) => item[key], text: (item) => whole(item[key]) },
@@ -45,15 +45,15 @@ function timeColumns(items) {
  * counts, and its `prose`, in which only the start of a word does. A verdict means the verdict alone.
  */
 function matcher(query, wordsOf) {
-  const words = query
-    .toLowerCase()
+  const plain = (text) => text.toLowerCase().replaceAll("×", "x"); // which no keyboard has
+  const words = plain(query)
     .split(/\s+/)
     .filter((word) => word && word !== "-");
   return (item) => {
     if (!words.length) return true;
     if (!item.searched) {
       const { names, prose = [] } = wordsOf(item);
-      const joined = (texts) => ` ${texts.flat().join(" ").toLowerCase()}`;
+      const joined = (texts) => ` ${plain(texts.flat().join(" "))}`;
       item.searched = [joined(names), joined(prose).replaceAll("(", " ")];
     }
     const [names, prose] = item.searched;
@@ -79,15 +79,16 @@ function sortKey(value) {
   return value.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(6, "0"));
 }
 
-/** The pixels that a column's heading and its longest text need. */
-function neededWidth(column, items, table) {
-  let longest = "";
-  for (const item of column.width ? [] : items) {
-    const text = column.value(item) == null ? "" : (column.text ?? column.value)(item);
-    if (text.length > longest.length) longest = text;
-  }
-  const content = column.width ?? 1.06 * textWidth(longest, table) + (column.extra ?? 0);
-  return Math.ceil(Math.max(content, textWidth(column.title, table) + 6)) + CELL_PADDING;
+/** Sets the pixels that a column has `needed` for its longest text, and those that its lines must have `held`. */
+function measure(column, items, table) {
+  const textOf = (item) => (column.value(item) == null ? "" : (column.text ?? column.value)(item));
+  const texts = (column.width ? [] : items).map(textOf).sort((a, b) => b.length - a.length);
+  const pixels = (text) => {
+    const content = column.width ?? 1.06 * textWidth(text, table) + (column.extra ?? 0);
+    return Math.ceil(Math.max(content, textWidth(column.title, table) + 6)) + CELL_PADDING;
+  };
+  column.needed = pixels(texts[0]);
+  column.held = column.mayCut ? pixels(texts[Math.floor(texts.length / 10)]) : column.needed;
 }
 
 /** The columns that fit in `room` pixels with their widths, those that fold, and the lines that a cell needs. */
@@ -105,7 +106,7 @@ function fitted(columns, spared, room) {
   for (const at of widths.keys()) widths[at] += Math.floor(spare / widths.length);
   widths[0] += room - sum(widths);
   const folded = columns.filter((column) => column.folds && !shown.includes(column));
-  const linesOf = (column, at) => (column.isOneLine ? 1 : Math.ceil(column.needed / Math.max(widths[at], 1)));
+  const linesOf = (column, at) => (column.isOneLine ? 1 : Math.ceil(column.held / Math.max(widths[at], 1)));
   const lines = largest(shown.map(linesOf));
   return { shown, widths, folded, lines: Math.min(lines, widths[0] < LEAST_NAME && !folded.length ? 3 : 2) };
 }
@@ -173,7 +174,7 @@ function itemTable(section, items, { columns: all, spared, wordsOf, few = Infini
   function arrange() {
     if (!section.clientWidth || section.clientWidth === width) return draw();
     width = section.clientWidth;
-    for (const column of columns) column.needed ??= neededWidth(column, items, table);
+    for (const column of columns) if (!column.needed) measure(column, items, table);
     layout = fitted(columns, spared, width);
     height = (layout.lines + layout.folded.length) * LINE_HEIGHT + ROW_PADDING;
     styled(table, { "--line-height": `${LINE_HEIGHT}px`, "--lines": layout.lines, "--row": `${height}px` });
