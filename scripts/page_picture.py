@@ -1,4 +1,4 @@
-"""Writes docs/page.png, the top of the page of the files that it is given. It needs playwright and chromium."""
+"""Writes docs/page.png, the top of the page of the given files. It needs playwright and chromium."""
 
 import shutil
 import sys
