@@ -9,8 +9,10 @@ from sassinspect.check.outcomes import Outcome, Status
 from sassinspect.diagnosis.codes import FINDING_CODES, FROM_ANY, FROM_CODE
 from sassinspect.diagnosis.explain import Explanation, explain
 from sassinspect.diagnosis.fixes.ranking import FixCode, code_of
+from sassinspect.diagnosis.layers import layers_of
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import InputError
+from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Verdict
 from sassinspect.names import shorten
 from sassinspect.phrases import counted, listed, percent
@@ -70,20 +72,29 @@ def absent_codes(survey: Survey, codes: Sequence[str]) -> Iterator[Outcome]:
 
 def _found(explanation: Explanation, code: str) -> str | None:
     """Where a code occurs. A fix counts only if it is among those of the overview, where there is one."""
-    if any(finding.code == code for finding in explanation.findings):
+    steps = () if explanation.overview else (step for each in explanation.findings for step in each.advice)
+    if code in {each.code for each in explanation.findings} | set(map(code_of, steps)) - {
+        FixCode.TUNE_KERNEL
+    }:
         return "it holds for the whole input"
     if code in FINDING_CODES or not explanation.overview:
         kernels = [
             kernel
             for kernel, findings in explanation.kernels.items()
-            if any(code in (each.code, each.stake and code_of(each.stake.step)) for each in findings)
+            if any(_has(each, code) for each in findings)
         ]
     else:
         kernels = [
             lead.kernel for fix in explanation.overview.fixes if fix.code == code for lead in fix.leads
         ]
-    names = shorten((explanation.survey.names[kernel.name] for kernel in kernels), 60).values()
-    return f"it holds for {listed(names, 2)}" if kernels else None
+    names = list(shorten((explanation.survey.names[kernel.name] for kernel in kernels), 60).values())
+    planned = [] if explanation.survey.is_profile else layers_of(explanation)
+    names = names or [row.name for row in planned if any(_has(each, code) for _, each in row.findings)]
+    return f"it holds for {listed(names, 2)}" if names else None
+
+
+def _has(finding: Finding, code: str) -> bool:
+    return code in (finding.code, finding.stake and code_of(finding.stake.step))
 
 
 def _is_blind(explanation: Explanation, kernel: Kernel, code: str) -> bool:

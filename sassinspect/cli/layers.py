@@ -59,6 +59,7 @@ def command(
     """
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
+    from sassinspect.analysis.shapes.operators import MODULE
     from sassinspect.diagnosis.explain import explain
     from sassinspect.diagnosis.layers import layers_of
     from sassinspect.render.json.documents import write_document
@@ -80,6 +81,8 @@ def command(
     launches = [launch for row in rows for launch in row.launches]
     if launches and not any(launch.ranges or launch.operators or launch.step for launch in launches):
         warn(survey, f"{files[0]} has no ranges, so each row is a kernel. `record` and `trace` keep them")
+    elif by == "module" and not any(text.startswith(MODULE) for each in launches for text in each.ranges):
+        warn(survey, f"{files[0]} names no modules. torch.profiler records them with with_stack=True")
     if as_json:
         write_document({"layers": map(layer_json, rows)}, survey.warnings)
     elif as_csv:

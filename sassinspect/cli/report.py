@@ -23,13 +23,16 @@ def command(files: tuple[str, ...], output: str, inputs: Inputs, top: int | None
       sassinspect report report.ncu-rep -o report.html
     """
     from sassinspect.diagnosis.explain import explain
+    from sassinspect.diagnosis.unseen import is_layer_list
     from sassinspect.output import check_target, write_file
     from sassinspect.render.page import page
 
     read = (*files, *inputs.code)
     if output != "-":
         check_target(Path(output), read)
-    survey = inputs.load(files)
+    survey = inputs.load(files, may_be_empty=True)
+    if not all(map(is_layer_list, survey.programs)):
+        survey.require_kernels_or_layers()
     explanation = explain(survey, top, with_graphs=True)
     for warning in explanation.warnings:
         warn(survey, warning)

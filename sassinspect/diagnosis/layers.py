@@ -13,7 +13,7 @@ from sassinspect.diagnosis.explain import Explanation
 from sassinspect.diagnosis.rules import findings_of
 from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Product, Verdict
-from sassinspect.model.launch import Launch
+from sassinspect.model.launch import Launch, Operator
 from sassinspect.model.layer import Problem, Step
 from sassinspect.model.program import Program
 
@@ -37,6 +37,12 @@ class Row(NamedTuple):
     bytes: int | None
     verdict: Verdict
     findings: tuple[tuple[Kernel, Finding], ...]
+
+    @property
+    def runs(self) -> int:
+        """How often it ran: the calls of its operator where they are numbered, or else its launches."""
+        calls = {(each.call_scope, (own := _operator_of(each)) and own.call) for each in self.launches}
+        return len(calls if self.operation and all(call is not None for _, call in calls) else self.launches)
 
     @property
     def lead(self) -> tuple[Kernel, Finding] | None:
@@ -79,7 +85,7 @@ def _head_of(launch: Launch, by: By, kernel_name: str) -> _Head:
     if launch.step:
         return _head_of_step(launch.step)
     call = call_of(launch)
-    if not (operator := call.operator if call else next(reversed(operators_of(launch)), None)):
+    if not (operator := _operator_of(launch)):
         return _Head(path or kernel_name)
     number_type = call.problem.number_type if call else next(filter(None, operator.types or ()), None)
     inputs = operator.sizes and tuple(size for size in operator.sizes if size)
@@ -90,6 +96,13 @@ def _head_of(launch: Launch, by: By, kernel_name: str) -> _Head:
         inputs or None,
         number_type,
     )
+
+
+def _operator_of(launch: Launch) -> Operator | None:
+    if launch.step:
+        return None
+    call = call_of(launch)
+    return call.operator if call else next(reversed(operators_of(launch)), None)
 
 
 def _head_of_step(step: Step) -> _Head:

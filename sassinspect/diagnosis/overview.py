@@ -42,6 +42,7 @@ class Range(NamedTuple):
     path: tuple[str, ...]  # outermost first; () for the launches in no range
     launches: int
     spent: Mapping[Spent, float]  # nanoseconds
+    open_ns: float  # the part of the unknown time that may have been on the matrix units
 
     @property
     def duration_ns(self) -> float:
@@ -75,6 +76,7 @@ def overview_of(
     uses = {case.kernel: _use(case) for case in cases}
     spent: dict[tuple[str, ...], dict[Spent, float]] = defaultdict(lambda: defaultdict(float))
     counts: Counter[tuple[str, ...]] = Counter()
+    open_ns: dict[tuple[str, ...], float] = defaultdict(float)
     owned: dict[Kernel, list[Launch]] = defaultdict(list)
     for kernel in uses:
         for launch in kernel.launches:
@@ -84,6 +86,8 @@ def overview_of(
                 path = _path(launch)
                 spent[path][uses[owner]] += launch.duration_ns
                 counts[path] += 1
+                if uses[owner] is Spent.UNKNOWN and owner.verdict not in (Verdict.NONE, Verdict.IDLE):
+                    open_ns[path] += launch.duration_ns
     if len(spent) < 2 and len({kernel.name for kernel in owned}) < 2:
         return None
     totals = {use: total for use in Spent if (total := sum(each.get(use, 0) for each in spent.values()))}
@@ -99,7 +103,11 @@ def overview_of(
     for case in cases:
         if product := case.reuse.product:
             products[product] += sum(launch.duration_ns or 0 for launch in owned.get(case.kernel, ()))
-    ranges = [Range(path, counts[path], dict(each)) for path, each in spent.items()] if len(spent) > 1 else []
+    ranges = (
+        [Range(path, counts[path], dict(each), open_ns[path]) for path, each in spent.items()]
+        if len(spent) > 1
+        else []
+    )
     ranges.sort(key=lambda each: -each.duration_ns)
     return Overview(total_ns, totals, dict(products), tuple(fixes), tuple(ranges), bool(splits))
 

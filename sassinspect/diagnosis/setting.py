@@ -10,6 +10,9 @@ from sassinspect.model.launch import Launch
 from sassinspect.model.layer import Family, Step
 from sassinspect.model.program import Framework
 
+#: Their last argument is `allow_tf32`.
+_TOLD_OF_TF32 = ("aten::cudnn_convolution", "aten::cudnn_convolution_transpose")
+
 
 class Setting(NamedTuple):
     framework: Framework | None = None
@@ -20,8 +23,11 @@ class Setting(NamedTuple):
 
 def setting_of(survey: Survey) -> Setting:
     """The setting of all launches, selected or not."""
-    launches = (launch for program in survey.programs for launch in program.launches)
-    families = (_family(launch) for launch in launches if _is_tf32(launch))
+    launches = [launch for program in survey.programs for launch in program.launches]
+    families = [_family(launch) for launch in launches if _is_tf32(launch)]
+    innermost = (launch.operators[-1] for launch in launches if launch.operators)
+    if {each.scalars[-1] for each in innermost if each.name in _TOLD_OF_TF32 and each.scalars} == {"True"}:
+        families.append(Family.CONVOLUTION)
     steps: dict[str, list[Step]] = {}
     for step in (step for program in survey.programs if program.network for step in program.network.steps):
         for name in step.kernels or [step.name]:

@@ -12,18 +12,23 @@ _Writers = frozenset[tuple[int, int]] | str
 
 
 def rewired(old: Graph, new: Graph, partners: Mapping[int, int]) -> Iterator[int]:
-    """The old positions whose partner reads another instruction's result.
+    """The old positions whose partner reads another instruction's result, and the writers that show it.
 
     `partners` gives each instruction the position of one in `new` that differs at most in its registers.
     """
     before, after = _Reads(old), _Reads(new)
     for position, partner in partners.items():
+        writers = before.of(position)
         expected = [
             each if isinstance(each, str) else frozenset((partners.get(at, -1), nth) for at, nth in each)
-            for each in before.of(position)
+            for each in writers
         ]
-        if expected != after.of(partner):
-            yield position
+        if expected == (actual := after.of(partner)):
+            continue
+        yield position
+        if old.instructions[position].text == new.instructions[partner].text:  # so its own line shows nothing
+            for own, one, other in zip(writers, expected, actual, strict=False):
+                yield from () if one == other or isinstance(own, str) else (at for at, _ in own)
 
 
 class _Reads:

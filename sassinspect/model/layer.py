@@ -33,6 +33,7 @@ class Problem(NamedTuple):
     elements: int | None = None  # in its operands and results
     widths: tuple[int, ...] = ()  # those of M, N and K that are known to be the length of rows in memory
     is_depthwise: bool = False
+    may_batch: bool = True  # if it has a single vector, other inputs may meet the same matrix
 
     @property
     def is_matrix_vector(self) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from sassinspect.diagnosis.codes import FINDING_CODES
 from tests.commands import run
-from tests.paths import CORPORA, ROOT
+from tests.paths import CORPORA, ROOT, SHARED, needs_shared
 
 REPORT, TRACE = CORPORA / "reports/symptoms.ncu-rep", CORPORA / "traces/model.trace.json.gz"
 
@@ -41,3 +41,14 @@ def test_every_code_that_a_rule_gives_is_known_and_documented():
     assert set(re.findall(r'[fF]inding\(\s*"([a-z0-9-]+)"', source)) == FINDING_CODES
     manual = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/**/*.md"))
     assert {code for code in FINDING_CODES if f"`{code}`" not in manual} == set()
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("engine", "code"), [("lstm_int8", "batch-or-quantize"), ("lstm_batch_fp16", "set-precision")]
+)
+def test_the_fix_for_a_layer_without_code_counts(engine, code):
+    assert (
+        run("check", SHARED / f"tensorrt/{engine}.engine", "--fail-on", code, "--allow-partial").exit_code
+        == 1
+    )

@@ -17,6 +17,7 @@ from sassinspect.render.text.diff_words import layer_rows, remarks
 from tests.commands import codes, document, on_terminal, run
 from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import HMMA, code_of, explained, said, surveyed
+from tests.traces import event, launched, profile
 
 MODEL = CORPORA / "traces/model.trace.json.gz"
 H100 = Device("NVIDIA H100", Arch("sm_90"), 132)
@@ -154,6 +155,60 @@ def test_fixes_come_from_shapes_and_types_alone(name, sizes, kind, code, advice)
     findings = said(explained(traced(name, 5000, sizes, kind=kind), torch))
     assert findings.keys() - {"code-missing"} == ({code} if code else set())
     assert not code or advice in findings[code].advice
+
+
+@pytest.mark.parametrize(
+    ("operator", "sizes"),
+    [("aten::mm", ((1 << 20, 256), (256, 1))), ("aten::bmm", ((1024, 1, 128), (1024, 128, 2048)))],
+)
+def test_what_is_batched_already_is_not_told_to_batch(operator, sizes):
+    assert not said(explained(traced("gemv2T_kernel", 5000, sizes, operator)))["matrix-vector"].advice
+
+
+def test_a_gpu_without_bf16_is_not_offered_it():
+    launch = replace(
+        traced("volta_sgemm_128x64_nn", 50_000, kind="fp32"), device=Device("T4", Arch("sm_75"), 40)
+    )
+    assert "in fp16, if" in said(explained(launch))["fp32-product"].advice
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_tf32_is_offered_only_if_the_trace_records_it_as_off(allowed):
+    sizes, scalars = (
+        ((32, 128, 28, 28), (128, 128, 3, 3), ()),
+        ("", "", "", "[1, 1]", "[1, 1]", "[1, 1]", "False"),
+    )
+    launch = traced(
+        "cudnn::implicit_convolve_sgemm", 5000, sizes, "aten::convolution", "fp32", scalars=scalars
+    )
+    inner = Operator("aten::cudnn_convolution", 2, scalars=("", "", str(allowed)))
+    findings = said(explained(replace(launch, operators=(*launch.operators, inner))))
+    assert ("fp32-product" in findings) != allowed
+
+
+def test_under_autocast_a_product_has_the_type_that_it_ran_in_and_one_run():
+    outer, cast = traced("cast", 10, kind="fp32").operators[0], Operator("aten::_to_copy", 2)
+    products = [
+        traced(name, 500, kind="bf16", call=3, id=number) for number, name in enumerate(("gemm", "sum"), 1)
+    ]
+    launches = [replace(traced("cast", 10), operators=(outer, cast))]
+    launches += (replace(each, operators=(outer, *each.operators)) for each in products)
+    rows = [(row.name, row.number_type, row.runs, row.bytes) for row in layers_of(explained(*launches))]
+    assert rows == [("aten::_to_copy", None, 1, None), ("aten::mm", "bf16", 1, 3 * 4096 * 4096 * 2)]
+
+
+def test_without_code_or_shapes_it_does_not_say_that_no_fix_exists(tmp_path):
+    (path := tmp_path / "trace.json").write_text(profile(*launched("sgemm", 10, 1), *launched("relu", 20, 2)))
+    assert "too little to name a fix" in run("explain", path).stdout
+    assert "with_stack=True" in run("layers", CORPORA / "reports/symptoms.ncu-rep", "--by", "module").stderr
+
+
+def test_a_trace_that_ends_before_its_kernels_is_called_cut_off(tmp_path):
+    whole = profile(
+        event("cpu_op", "aten::mm", 5, 9), event("cpu_op", "aten::add", 20, 9), *launched("gemm", 10, 1)
+    )
+    (path := tmp_path / "trace.json").write_text(whole[: whole.index("aten::add")])
+    assert "cut off before its first kernel" in run("explain", path).stderr
 
 
 @pytest.mark.parametrize(

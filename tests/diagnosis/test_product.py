@@ -60,6 +60,13 @@ def test_a_sum_without_reuse_is_a_reduction():
         assert codes(named(found, name)) == {"reduction"}
 
 
+def test_a_row_found_by_taking_the_column_away_is_no_vector():
+    """Each block sums one element of C, with the column `i % 256` and the row's start `i - i % 256`."""
+    start = ["S2R R3, SR_CTAID.X", "S2R R7, SR_TID.X", "LOP3.LUT R5, R3, 0xff, RZ, 0xc0, !PT"]
+    start += ["IADD3 R4, -R5, R3, RZ", "IADD3 R2, R4, R7, RZ", "IMAD R6, R7, 0x100, R5"]
+    assert product(launch_of([*start, *NAIVE[2:]])) != "vector"
+
+
 def test_where_the_code_does_not_tell_it_says_so():
     (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]
     assert ("no telling" in finding["message"], finding["advice"]) == (True, None)

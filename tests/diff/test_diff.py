@@ -271,6 +271,13 @@ def test_dialects_are_no_difference(old, new, diff_texts):
     assert diff_texts(listing("sm_90a", k=old), listing("sm_90a", k=new), "--instructions", "--json") == []
 
 
+def test_swapped_words_of_a_descriptor_are_shown(diff_texts):
+    code = "UMOV UR{}, 0x40; UMOV UR{}, 0x20; HGMMA.64x8x16.F32 R24, gdesc[UR12], R24, gsb0"
+    old, new = (listing("sm_90a", k=code.format(*order)) for order in ((13, 15), (15, 13)))
+    added = [line[8:] for line in diff_texts(old, new, "--instructions").splitlines() if line.startswith("+")]
+    assert added[:2] == ["UMOV UR15, 0x40", "UMOV UR13, 0x20"]
+
+
 def test_a_changed_constant(tmp_path):
     cubin = CORPORA / "cubins/arithmetic.sm_75.cubin"
     data = bytearray(cubin.read_bytes())

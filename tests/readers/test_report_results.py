@@ -10,6 +10,7 @@ import pytest
 from sassinspect.loading import load
 from sassinspect.readers.ncu.report import schema
 from tests.paths import CORPORA
+from tests.traces import AUTOGRAD
 
 SHAPES, ZOO = 1557, 1571  # the process ids in the recording
 SCALE = "_Z5scalePff"
@@ -87,6 +88,16 @@ def test_the_range_of_another_thread_applies_only_with_process_scope(read, own, 
     result.nvtx.threads.add(id=result.thread + (not own)).push_pop.add().ranges.add(name=b"a")
     block[1] = result.SerializeToString()
     assert read(start, blocks)[0].ranges == ranges
+
+
+def test_a_backward_pass_is_inside_the_ranges_of_its_caller(read):
+    start, blocks = recording()
+    block = results(blocks)[0]
+    result = schema.parse("Kernel", block[1])
+    result.nvtx.threads.add(id=result.thread + 1).push_pop.add().ranges.add(name=b"backward")
+    result.nvtx.threads.add(id=result.thread).push_pop.add().ranges.add(name=AUTOGRAD.encode())
+    block[1] = result.SerializeToString()
+    assert read(start, blocks)[0].ranges == ("backward", AUTOGRAD)
 
 
 @pytest.mark.parametrize(("green", "multiprocessors"), [(1, 16), (0, 132)])

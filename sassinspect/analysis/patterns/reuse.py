@@ -44,8 +44,8 @@ class _Operand(NamedTuple):
 
     @property
     def hides_remainder(self) -> bool:
-        """Whether it has an index beside its quotient, as where `i - i / n * n` is spread over an address."""
-        return any(not part.path and part.then("h") in self.parts for part in self.parts)
+        """Whether it has an index beside a part of it, as in `i - i / n * n` or `i - i % n`."""
+        return any(not part.path and part.then(step) in self.parts for part in self.parts for step in "hl")
 
     def has_all_of(self, other: "_Operand") -> bool:
         own = self.parts | self.hidden

@@ -12,6 +12,7 @@ from sassinspect.model.layer import Family, Problem, convolution
 
 Size = tuple[int, ...]
 
+_CAST = "aten::_to_copy"
 _ONLY_TYPES = {"aten::_int_mm": "int8", "aten::_scaled_mm": "fp8"}
 
 
@@ -28,10 +29,15 @@ def call_of(launch: Launch) -> Call | None:
         problem = launch.step.problem
         return problem and Call(Operator(launch.step.name, launch.id), problem)
     # Most ranges are of other operators, and need not be parsed.
-    ranges = (text for text in launch.ranges if text.partition(",")[0].removeprefix("aten::") in _OPERATORS)
-    operators = launch.operators or filter(None, map(operator_in, ranges))
-    calls = (Call(each, problem) for each in operators if (problem := problem_of(each)))
-    return next(calls, None)
+    ranges = (text for text in launch.ranges if text.partition(",")[0].removeprefix("aten::") in _OF_NOTE)
+    found = None
+    for each in launch.operators or filter(None, map(operator_in, ranges)):
+        # Autocast casts the arguments, which is no part of the product, and then calls the operator again.
+        if found and each.name == _CAST:
+            return None
+        if (not found or each.name == found.operator.name) and (problem := problem_of(each)):
+            found = Call(each, problem)
+    return found
 
 
 def problem_of(operator: Operator) -> Problem | None:
@@ -83,6 +89,8 @@ def _matmul(first: int, operator: Operator, sizes: Sequence[Size]) -> Problem:
         flops,
         elements,
         tuple(dict.fromkeys(widths)),
+        # A batch has a matrix for each item, and in a layer with one output the vector is the weights.
+        may_batch=prod(batch) == 1 and (m == 1 or len(right) == 1),
     )
 
 
@@ -170,3 +178,4 @@ _OPERATORS: dict[str, tuple[Family, Callable[[Operator, Sequence[Size]], Problem
         ("_cudnn_rnn_backward", "miopen_rnn_backward"), (Family.RECURRENT, partial(_recurrent, 2))
     ),
 }
+_OF_NOTE = {*_OPERATORS, _CAST.removeprefix("aten::")}

@@ -43,18 +43,25 @@ def to_matrix_units(case: Case, number_type: str) -> Fact | None:
     return fact(f"{prefix}narrow-type", type=instead, opcodes=chip.matrix_opcodes)
 
 
-def batching(case: Case) -> Fact:
+def batching(case: Case) -> Fact | None:
     """The step for a product of weights with one vector, or a few."""
+    if case.calls and not any(call.problem.may_batch for call in case.calls):
+        return None
     return fact("batch-engine" if case.runs_in("TensorRT") else "batch-vectors")
 
 
-def sixteen_bits(setting: Setting) -> Fact:
+def sixteen_bits(setting: Setting, chip: Chip | None = None) -> Fact:
     """The step that makes a library's fp32 products fp16."""
+    has_bf16 = not chip or "bf16" in chip.matrix_types
     name, version = setting.framework or ("", ())
     builds = name == "TensorRT"
     in_loop = builds and bool(setting.has_loop) and version < TRIED_BEFORE
     return fact(
-        "use-16-bits", setting=switch("use-16-bits", setting.framework), builds=builds, in_loop=in_loop
+        "use-16-bits",
+        setting=switch("use-16-bits", setting.framework),
+        builds=builds,
+        in_loop=in_loop,
+        has_bf16=has_bf16,
     )
 
 
@@ -69,7 +76,7 @@ def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
         return None
     # TensorRT allows TF32 unless it is told not to, and then keeps whichever kernel it timed as fastest.
     if case.runs_in("TensorRT") or not _has_tf32(chip, number_type):
-        return sixteen_bits(case.setting)
+        return sixteen_bits(case.setting, chip)
     is_brief = case.kernel.launches and all(
         0 < (launch.duration_ns or 0) < _BRIEFEST_NS for launch in case.kernel.launches
     )

@@ -68,7 +68,8 @@ def _expected(case: Case) -> tuple[str, ...]:
 def _glue(cases: Sequence[Case]) -> Fact | None:
     fusions = [case for case in cases if is_myelin(case.kernel.name)]
     glue = [case for case in fusions if case.reuse.product is Product.NONE]
-    return fact("glue", count=len(glue), total=len(fusions)) if glue else None
+    is_partial = any(case.reuse.product is None for case in fusions)
+    return fact("glue", count=len(glue), total=len(fusions), is_partial=is_partial) if glue else None
 
 
 def _where(survey: Survey, products: Sequence[Case], cases: Sequence[Case]) -> Fact:

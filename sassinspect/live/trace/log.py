@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sassinspect.readers.autograd import BACKWARD, of_caller
 from sassinspect.readers.trace import stored
 from sassinspect.readers.trace.launches import shared
-from sassinspect.readers.trace.spans import BACKWARD, of_caller
 
 _CHUNK_BYTES = 1 << 20
 _HEADER = struct.Struct("<II")

@@ -38,6 +38,7 @@ class Events(Generic[Event]):
         self._data = encoding.utf8(source.data)
         self._decoder: msgspec.json.Decoder[list[Event]] = msgspec.json.Decoder(list[event], strict=False)  # type: ignore[valid-type]
         self._damaged = 0
+        self.is_cut_off = False
         self.fields: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[list[Event]]:
@@ -107,6 +108,7 @@ class Events(Generic[Event]):
         yield events
         rest = bytes(data[at : at + MAX_DOCUMENT_BYTES]).strip()
         if not _BARE_START.match(data) and not self._add_fields(b'{"":[' + (b"]" if last else b"") + rest):
+            self.is_cut_off = True
             self._request.warn(
                 self._source, "the trace is cut off or damaged; the events before that are read"
             )

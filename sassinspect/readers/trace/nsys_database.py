@@ -16,11 +16,12 @@ from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.program import Framework, Program
 from sassinspect.phrases import counted
+from sassinspect.readers.autograd import BACKWARD, of_caller
 from sassinspect.readers.io import pages
 from sassinspect.readers.io.checked import DamageError, NotOursError
 from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.trace.launches import NOTHING, amount, shared, whole
-from sassinspect.readers.trace.spans import BACKWARD, Moment, Spans, of_caller
+from sassinspect.readers.trace.spans import Moment, Spans
 
 KIND = "Nsight Systems trace"
 

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from sassinspect.model.launch import Operator
+from sassinspect.readers.autograd import BACKWARD, of_caller
 from sassinspect.readers.trace.launches import shared
-from sassinspect.readers.trace.spans import BACKWARD, Moment, Spans, Thread, of_caller
+from sassinspect.readers.trace.spans import Moment, Spans, Thread
 
 MODULE = "nn.Module: "
 

@@ -114,7 +114,12 @@ def read(source: Source, request: Request) -> Program:
     else:
         launches = ()
     if not launches:
-        raise _without_kernels(trace, fields)
+        is_short = events.is_cut_off and (trace.calls or trace.host.texts or "schemaVersion" in fields)
+        raise (
+            InputError("the trace is cut off before its first kernel")
+            if is_short
+            else _without_kernels(trace, fields)
+        )
     version = fields.get("torch_version") or fields.get("pytorch_version")
     framework = Framework("PyTorch", release_of(str(version)))
     is_pytorch = trace.host.texts or "schemaVersion" in fields

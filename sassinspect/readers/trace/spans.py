@@ -2,18 +2,12 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-Value = TypeVar("Value")
 _Times = NDArray[np.float64]
-
-#: How the outermost range of PyTorch's backward pass begins. That runs on a thread of its own, while the
-#: thread that called `backward()` waits inside the user's ranges.
-BACKWARD = "autograd::engine::evaluate_function"
 
 _DEEPEST = 256
 _MOST_CALLERS = 32
@@ -73,12 +67,6 @@ class Spans:
             if stack:
                 found[number].append(stack)
         return found
-
-
-def of_caller(others: Iterable[Sequence[Value]]) -> tuple[Value, ...]:
-    """The ranges around a backward pass, given those of each busy thread that is not running one."""
-    busy = list(others)
-    return tuple(busy[0]) if len(busy) == 1 else ()
 
 
 def _enclosing(

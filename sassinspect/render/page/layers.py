@@ -42,7 +42,7 @@ def layer_entries(rows: Sequence[Row], links: Links) -> list[Json]:
             shape=shape_text(row) or None,
             isProduct=bool(row.problem and row.problem.shape) or None,
             inputs=sizes_text(row.inputs) or None,
-            runs=len(row.launches) or None,
+            runs=row.runs or None,
             ranges=_ranges(row) or None,
             verdict=row.verdict,
             judged=verdict_text(row),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.explain import Explanation
-from sassinspect.diagnosis.overview import LEAST_AT_STAKE, Overview
+from sassinspect.diagnosis.overview import LEAST_AT_STAKE, Overview, Spent
 from sassinspect.diagnosis.owners import hint_in
 from sassinspect.model.finding import Fact, Finding, fact
 from sassinspect.model.kernel import Kernel, Verdict
@@ -32,14 +32,12 @@ def cause_lines(explanation: Explanation, overview: Overview, terminal: Terminal
     names = labels(
         [own[0] for own in groups.values() if len(own) == 1], explanation.survey.names, _NAME_WIDTH
     )
-    yield [
-        (
-            "The rest:"
-            if overview.fixes
-            else f"No fix has {LEAST_AT_STAKE:.0%} of the time at stake. By cause:",
-            "bold",
-        )
-    ]
+    if overview.fixes:
+        yield [("The rest:", "bold")]
+    elif overview.spent.get(Spent.UNKNOWN, 0) >= LEAST_AT_STAKE * overview.total_ns:
+        yield [("The input shows too little to name a fix. By cause:", "bold")]
+    else:
+        yield [(f"No fix has {LEAST_AT_STAKE:.0%} of the time at stake. By cause:", "bold")]
     for (cause, code), kernels in sorted(groups.items(), key=lambda group: -_duration(group[1])):
         who = names.get(kernels[0]) or counted(len(kernels), "kernel")
         text = f"{who}: {Words(kernels[0]).say(cause)}"

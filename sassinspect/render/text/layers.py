@@ -135,7 +135,7 @@ def _columns(rows: Sequence[Row], total_ns: float, *, is_narrow: bool) -> _Colum
         "op": ("<", ["" if row.name.endswith(f"::{row.operation}") else row.operation or "" for row in rows]),
         "type": ("<", [row.number_type or "" for row in rows]),
         "M×N×K or inputs" if any(row.inputs and not row.problem for row in rows) else "M×N×K": ("<", shapes),
-        "runs": (">", [f"{len(row.launches):,}" if row.launches else "" for row in rows]),
+        "runs": (">", [f"{row.runs:,}" if row.launches else "" for row in rows]),
         "time": (">", [percent(row.duration_ns / total_ns) if row.duration_ns else "" for row in rows]),
         "TFLOP/s": (">", [_rate(row.flops, row, 1e3) for row in rows]),
         "GB/s": (">", [_rate(row.bytes, row, 1) for row in rows]),

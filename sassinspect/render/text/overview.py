@@ -7,6 +7,7 @@ from sassinspect.diagnosis.fixes.ranking import Lead
 from sassinspect.diagnosis.overview import Overview, Range, Spent
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.isa import instruction_set
+from sassinspect.model.kernel import Verdict
 from sassinspect.names import shorten
 from sassinspect.phrases import counted, duration, listed, percent
 from sassinspect.render.labels import labels
@@ -22,6 +23,7 @@ _DEEPEST = 2  # of the ranges in a path
 def spent_words(survey: Survey) -> dict[Spent, str]:
     terms = instruction_set(survey.kernels[0].arch).terms
     unit = terms.unit
+    is_open = any(kernel.kind != "kernel" or kernel.verdict is Verdict.UNKNOWN for kernel in survey.kernels)
     return {
         Spent.MATRIX: f"products on {unit}s",
         Spent.PRESENT: f"kernels with {terms.pipe}-core instructions",
@@ -29,7 +31,7 @@ def spent_words(survey: Survey) -> dict[Spent, str]:
         Spent.VECTOR: "matrix-vector and depthwise products",
         Spent.UNDECIDED: "other sums of products",
         Spent.REST: "everything else",
-        Spent.UNKNOWN: "not known",
+        Spent.UNKNOWN: "not known" if is_open else f"unexplained work off {unit}s",
     }
 
 
@@ -108,17 +110,14 @@ def _range_lines(overview: Overview, width: int) -> Iterator[Line]:
     rows += (_range_row(short[name], each, overview) for name, each in zip(names, shown, strict=True))
     if rest:
         spent = {use: sum(each.spent.get(use, 0) for each in rest) for use in Spent}
-        others = Range((), sum(each.launches for each in rest), spent)
+        others = Range((), sum(each.launches for each in rest), spent, sum(each.open_ns for each in rest))
         rows.append(_range_row(f"{len(rest):,} more", others, overview))
     return table(rows, "<>>>")
 
 
 def _range_row(name: str, each: Range, overview: Overview) -> list[Piece]:
-    matrix, unknown = (
-        each.spent.get(Spent.MATRIX, 0) + each.spent.get(Spent.PRESENT, 0),
-        each.spent.get(Spent.UNKNOWN, 0),
-    )
+    matrix = each.spent.get(Spent.MATRIX, 0) + each.spent.get(Spent.PRESENT, 0)
     on_matrix = percent(matrix / each.duration_ns)
-    if unknown > each.duration_ns / 100:
+    if each.open_ns > each.duration_ns / 100:
         on_matrix = f">={on_matrix}" if matrix else "?"
     return [f"  {name}", percent(each.duration_ns / overview.total_ns), on_matrix, f"{each.launches:,}"]
