@@ -5,8 +5,9 @@ import re
 import pytest
 
 from sassinspect.diagnosis.codes import FINDING_CODES
+from tests import engines
 from tests.commands import run
-from tests.paths import CORPORA, ROOT, SHARED, needs_shared
+from tests.paths import CORPORA, ROOT
 
 REPORT, TRACE = CORPORA / "reports/symptoms.ncu-rep", CORPORA / "traces/model.trace.json.gz"
 
@@ -43,12 +44,7 @@ def test_every_code_that_a_rule_gives_is_known_and_documented():
     assert {code for code in FINDING_CODES if f"`{code}`" not in manual} == set()
 
 
-@needs_shared
-@pytest.mark.parametrize(
-    ("engine", "code"), [("lstm_int8", "batch-or-quantize"), ("lstm_batch_fp16", "set-precision")]
-)
-def test_the_fix_for_a_layer_without_code_counts(engine, code):
-    assert (
-        run("check", SHARED / f"tensorrt/{engine}.engine", "--fail-on", code, "--allow-partial").exit_code
-        == 1
-    )
+@pytest.mark.parametrize(("batch", "code"), [(1, "batch-or-quantize"), (64, "set-precision")])
+def test_the_fix_for_a_layer_without_code_counts(batch, code, tmp_path):
+    (path := tmp_path / "lstm.engine").write_bytes(engines.lstm(batch))
+    assert run("check", path, "--fail-on", code, "--allow-partial").exit_code == 1

@@ -198,7 +198,8 @@ def test_under_autocast_a_product_has_the_type_that_it_ran_in_and_one_run():
 
 
 def test_without_code_or_shapes_it_does_not_say_that_no_fix_exists(tmp_path):
-    (path := tmp_path / "trace.json").write_text(profile(*launched("sgemm", 10, 1), *launched("relu", 20, 2)))
+    events = (each for number in range(1, 30) for each in launched(f"kernel{number}", 10 * number, number))
+    (path := tmp_path / "trace.json").write_text(profile(*events))
     assert "too little to name a fix" in run("explain", path).stdout
     assert "with_stack=True" in run("layers", CORPORA / "reports/symptoms.ncu-rep", "--by", "module").stderr
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from sassinspect.isa.nvidia.census import fallback
 from sassinspect.loading import load
 from sassinspect.match.selection import Selection
 from sassinspect.readers.binary import gather, index
@@ -18,6 +19,7 @@ def counted(empty_cache, monkeypatch):
     """Treats a small file as a library. Gives the number of functions in each batch that is counted."""
     monkeypatch.setattr(index, "_SMALLEST_CACHED_BYTES", 0)
     monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(fallback, "_failed", set())  # by another test's nvdisasm
     sizes, tallies_of = [], index.tallies_of
     monkeypatch.setattr(
         index, "tallies_of", lambda codes, arch: sizes.append(len(codes)) or tallies_of(codes, arch)
