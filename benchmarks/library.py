@@ -1,13 +1,15 @@
 """Times sassinspect on a CUDA library, beside the least that the job can cost and beside cuobjdump.
 
-    python benchmarks/library.py libcublas.so.13 [--cuobjdump]
+    python benchmarks/library.py libcublas.so.13 [FILE...] [--cuobjdump]
 
-cuobjdump takes a quarter of an hour on libcublas.so.13, so it runs only when asked for.
+Each FILE is explained too. cuobjdump takes a quarter of an hour on libcublas.so.13, so it
+runs only when asked for.
 """
 
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from measure import SASSINSPECT, Cost, run, run_again, show
@@ -38,7 +40,7 @@ def decompression(library: Path) -> Cost:
     return Cost(seconds, seconds, 0)
 
 
-def main(library: Path, *, cuobjdump: bool = False, runs: int = 3) -> None:
+def main(library: Path, others: Sequence[Path] = (), *, cuobjdump: bool = False, runs: int = 3) -> None:
     costs = {}
     if cuobjdump:
         pipeline = "cuobjdump -sass \"$0\" | grep -cE ' [A-Z]+MMA[. ]'"
@@ -48,6 +50,8 @@ def main(library: Path, *, cuobjdump: bool = False, runs: int = 3) -> None:
         costs[name] = run([*SASSINSPECT, *shlex.split(name), library], runs)
     for name in _COMMANDS_AGAIN:
         costs[f"{name}, again"] = run_again([*SASSINSPECT, *shlex.split(name), library], runs)
+    for other in others:
+        costs[f"explain {other.name}"] = run([*SASSINSPECT, "explain", other], runs)
     print(library.name)
     show(costs, _COMMANDS[0])
 
@@ -55,4 +59,5 @@ def main(library: Path, *, cuobjdump: bool = False, runs: int = 3) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), cuobjdump="--cuobjdump" in sys.argv[2:])
+    files = [Path(each) for each in sys.argv[1:] if each != "--cuobjdump"]
+    main(files[0], files[1:], cuobjdump="--cuobjdump" in sys.argv)

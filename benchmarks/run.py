@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--report", type=Path, action="append", help="with per-instruction counts")
     parser.add_argument("--library", type=Path, action="append", default=[])
     parser.add_argument("--cuobjdump", action="store_true", help="on the first library; takes 20 minutes")
+    parser.add_argument("--explain", type=Path, action="append", default=[], help="beside the first library")
     parser.add_argument("--newer", help="a later release of the first library, for diff")
     parser.add_argument("--graphs", action="store_true", help="graphs of up to 200,000 instructions")
     parser.add_argument("--listing", type=Path)
@@ -30,7 +31,9 @@ def main() -> None:
     for path in reports:
         report.main(path)
     for number, path in enumerate(arguments.library):
-        library.main(path, cuobjdump=arguments.cuobjdump and number == 0)
+        library.main(
+            path, arguments.explain if number == 0 else (), cuobjdump=arguments.cuobjdump and number == 0
+        )
     if arguments.newer:
         diff.main(str(arguments.library[0]), arguments.newer)
     if arguments.graphs:

@@ -77,6 +77,7 @@ def _name_of(kind: type) -> str | None:
     return name if _type_named(name) is kind else None
 
 
+@cache
 def _type_named(name: str) -> Any:
     module, _, own = name.partition(":")
     kind = (

@@ -1,8 +1,9 @@
 """Runs the rules over a survey."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 from sassinspect.analysis.cfg.decoding import Graphs
 from sassinspect.analysis.cfg.graph import Graph
@@ -25,6 +26,9 @@ from sassinspect.model.kernel import Kernel, Product
 from sassinspect.phrases import counted, listed
 
 FEW_KERNELS = 8
+
+
+Result = TypeVar("Result")
 
 
 class Nature(NamedTuple):
@@ -53,6 +57,22 @@ class Explanation:
     layers: tuple[LayerProduct, ...] = ()  # of an engine
     overview: Overview | None = None  # of a profile with durations and more than one kernel
     efficiency: Mapping[Kernel, Efficiency] = field(default_factory=dict)  # of those `used` or `present`
+
+
+class _OnDemand(Mapping[Kernel, Result]):
+    """A result for each kernel. A library has 20,000, of which the text shows 40."""
+
+    def __init__(self, cases: Mapping[Kernel, Case], work_out: Callable[[Case], Result]) -> None:
+        self._cases, self._work_out = cases, cache(work_out)
+
+    def __getitem__(self, kernel: Kernel) -> Result:
+        return self._work_out(self._cases[kernel])
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(self._cases)
+
+    def __len__(self) -> int:
+        return len(self._cases)
 
 
 def explain(
@@ -89,10 +109,15 @@ def explain(
     splits = split_reductions(cases)
     for case in cases:
         case.sums_split_product = bool(splits) and all(launch in splits for launch in case.kernel.launches)
-    findings = {
-        case.kernel: concluded[case].findings_for(case) if case in concluded else findings_of(case)
-        for case in cases
-    }
+
+    def findings_in(case: Case) -> tuple[Finding, ...]:
+        return concluded[case].findings_for(case) if case in concluded else findings_of(case)
+
+    by_kernel = {case.kernel: case for case in cases}
+    findings = _OnDemand(by_kernel, findings_in)
+    for kernel in survey.kernels:
+        if kernel.launches:  # reading its counts may give a warning
+            _ = findings[kernel]
     general = tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases))
     overview = overview_of(cases, findings, general, splits)
     if trifles and (general or not overview):  # what is said of the whole input must rest on all of it
@@ -107,7 +132,9 @@ def explain(
         tuple(warnings),
         bool(overview) and may_be_brief,
         setting,
-        {case.kernel: Nature(case.reuse.product, case.owner, case.traffic, case.data_type) for case in cases},
+        _OnDemand(
+            by_kernel, lambda case: Nature(case.reuse.product, case.owner, case.traffic, case.data_type)
+        ),
         layers=tuple(layer_products(cases)),
         overview=overview,
         efficiency={case.kernel: case.efficiency for case in cases if case.efficiency},

@@ -73,7 +73,7 @@ def overview_of(
     cases: Sequence[Case], findings: Findings, general: Sequence[Finding], splits: Splits
 ) -> Overview | None:
     """The overview. None where there is nothing to compare: no durations, or one kernel in one range."""
-    uses = {case.kernel: _use(case) for case in cases}
+    uses = {case.kernel: _use(case) for case in cases if case.kernel.launches}
     spent: dict[tuple[str, ...], dict[Spent, float]] = defaultdict(lambda: defaultdict(float))
     counts: Counter[tuple[str, ...]] = Counter()
     open_ns: dict[tuple[str, ...], float] = defaultdict(float)

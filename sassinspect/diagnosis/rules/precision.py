@@ -23,13 +23,10 @@ _TF32_SHARE = 0.5  # fp16 has twice its rate, and half its bytes
 
 
 def product_precision(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
+    if not survey.is_profile or survey.selection:
+        return
     products = [case for case in cases if case.reuse.product in (Product.MATRIX, Product.VECTOR)]
-    if (
-        not survey.is_profile
-        or survey.selection
-        or not products
-        or not all(case.number_type for case in products)
-    ):
+    if not products or not all(case.number_type for case in products):
         return
     time: Counter[str] = Counter()
     for case in products:

@@ -110,8 +110,9 @@ class _Writer:
         self._names = explanation.survey.names
         self._inflated = {
             kernel: finding
-            for kernel, findings in explanation.kernels.items()
-            for finding in findings
+            for kernel in explanation.kernels
+            if kernel.launches
+            for finding in explanation.kernels[kernel]
             if finding.code == "counter-inflated"
         }
         if len(explanation.kernels) == 1:
