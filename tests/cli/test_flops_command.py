@@ -16,7 +16,7 @@ LINKED = CORPORA / "reports/linked_callee.ncu-rep"
 def run(*arguments, status=0):
     result = runner().invoke(cli, ["flops", *map(str, arguments)])
     assert result.exit_code == status, result.output
-    return result.output
+    return result.stderr if status == 2 else result.stdout
 
 
 def document(*arguments):

@@ -180,7 +180,7 @@ def test_the_counters_to_collect_fit_one_run(arch):
 
 def test_a_counter_is_explained():
     assert "in units of 512" in run("counters", MOPS + "BF16").output
-    assert "Did you mean SQ_INSTS_MFMA?" in run("counters", "SQ_INST_MFMA").output
+    assert "Did you mean SQ_INSTS_MFMA?" in run("counters", "SQ_INST_MFMA").stderr
     assert "No counter of rocprof" in run("counters", "--arch", "gfx1100").output
 
 

@@ -75,14 +75,6 @@ class MatrixLoop:
         return +Counter({phase: int(samples[self.positions(phase)].sum()) for phase in Phase})
 
     @cached_property
-    def role_samples(self) -> Mapping[Role, int]:
-        """The samples in the code that only one kind of warp runs. Empty without roles or samples."""
-        totals: Counter[Role] = Counter()
-        for first, role in self.roles.items():
-            totals[role] += self.analysis.blocks[first].samples or 0
-        return +totals
-
-    @cached_property
     def unrolled_samples(self) -> int:
         """Those of INSIDE that are in no matrix loop: multiplies that were unrolled or peeled off."""
         looped = {first for loop in self.loops for first in loop.blocks}

@@ -135,7 +135,9 @@ class CodeObject:
             is_kernel = name in described or info & 0xF == _OLD_KERNEL
             if section > 0 and (is_kernel or info & 0xF == elf.SYMBOL_FUNCTION):
                 place = (tables.name(section), address)
-                if tables.sections["flags"][section] & _EXECUTABLE and (is_kernel or place not in symbols):
+                if int(tables.sections["flags"][section]) & _EXECUTABLE and (
+                    is_kernel or place not in symbols
+                ):
                     symbols[place] = Symbol(name, size, is_kernel)
         return symbols, [name for name, section in zip(names, sections, strict=True) if name and section == 0]
 
