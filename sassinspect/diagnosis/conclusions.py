@@ -54,7 +54,7 @@ def conclude(cases: Sequence[Case], graphs: Graphs, warnings: Sized) -> dict[Cas
     common = digest(
         (list(settings.values()), sorted({isa.decoder_stamp() for isa in {c.isa for c in cases}})), _given
     )
-    keys = {case: f"{common} {digest(case.kernel, _given)}" for case in cases}
+    keys = {case: f"{common} {digest(case.kernel, _given)}" for case in cases if _is_worth_caching(case)}
     concluded: dict[Case, Conclusion] = {}
     for case, key in keys.items():
         with suppress(NotARecordError):
@@ -80,8 +80,9 @@ def conclude(cases: Sequence[Case], graphs: Graphs, warnings: Sized) -> dict[Cas
     most = sum(map(_size, new)) // _INSTRUCTIONS_FOR_A_WORKER
     for case, entry in zip(new, workers.spread(work_out, new, most), strict=True):
         if entry:
-            cache.store("findings", keys[case], entry)
             concluded[case] = unpacked(entry)
+            if case in keys:
+                cache.store("findings", keys[case], entry)
     for case, conclusion in concluded.items():
         vars(case).update(conclusion.facts)
         for function, descriptors in zip(case.kernel.functions, conclusion.descriptors, strict=True):
@@ -103,6 +104,11 @@ def _conclusion(case: Case) -> Conclusion:
 
 def _size(case: Case) -> int:
     return sum(each.census.instructions for each in case.kernel.functions if each.census)
+
+
+def _is_worth_caching(case: Case) -> bool:
+    """Hashing a launch for the key takes about as long as decoding an instruction and running rules on it."""
+    return len(case.kernel.launches) < _size(case)
 
 
 def _given(part: Any) -> object:

@@ -38,6 +38,9 @@ class Sought(Protocol):
     def fits(self, form: Form) -> bool | None:
         """Whether instructions of this form match. None if that depends on what the form leaves out."""
 
+    def is_other_opcode(self, form: Form) -> bool:
+        """Whether a text that starts with this form's name is sure not to match."""
+
     def matches_text(self, form: Form, mnemonic: str, line: str) -> bool: ...
 
 

@@ -57,10 +57,7 @@ class Matcher:
     def _fits(self, form: Form) -> bool | None:
         if self.classes and form.class_ not in self.classes:
             return self.invert
-        opcode = form.name.partition(".")[0]
-        if not any(word in opcode for word in self.words) and not (
-            self.whole_line and form.class_ is Class.UNKNOWN
-        ):
+        if self._lacks_words(form) and not (self.whole_line and form.class_ is Class.UNKNOWN):
             return self.invert
         if self.patterns and self.whole_line:
             known = self._fits_line(form)
@@ -69,6 +66,13 @@ class Matcher:
         if form.matrix or not self.patterns:
             return bool(hits or not self.patterns) != self.invert
         return not self.invert if any(not _LOOKS_AHEAD.search(each.pattern) for each in hits) else None
+
+    def is_other_opcode(self, form: Form) -> bool:
+        return not self.invert and self._lacks_words(form)
+
+    def _lacks_words(self, form: Form) -> bool:
+        opcode = form.name.partition(".")[0]
+        return not any(word in opcode for word in self.words)
 
     def _fits_line(self, form: Form) -> bool | None:
         if form.class_ is Class.UNKNOWN:

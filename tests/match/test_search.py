@@ -7,12 +7,14 @@ from functools import cache
 import pytest
 
 from sassinspect.analysis import search
+from sassinspect.analysis.cfg import graph
 from sassinspect.analysis.search import Search
 from sassinspect.isa.nvidia import nvdisasm, text
 from sassinspect.isa.nvidia.branches import rebased
 from sassinspect.loading import load
 from sassinspect.match.patterns import line_matcher, mnemonic_matcher
 from sassinspect.model.progress import no_progress
+from sassinspect.readers.io.source import Source
 from tests.paths import CORPORA
 
 pytestmark = pytest.mark.skipif(not nvdisasm.find(), reason="nvdisasm is absent")
@@ -99,3 +101,20 @@ def test_each_word_of_a_group_has_the_groups_mnemonic(lines):
         function: [".".join((line.opcode, *line.modifiers)) for line in own]
         for function, own in lines.items()
     }
+
+
+def test_a_word_that_nvdisasm_passes_over_is_decoded_only_if_it_may_match(monkeypatch):
+    (function, *_), word = kernels()[0].functions, (0x000FE400000000FF000000BABBB9723E).to_bytes(16, "little")
+    content = (CORPORA / "cubins" / f"{FILES[0]}.cubin").read_bytes()
+    at = content.index(function.body().code)
+    assert nvdisasm.disassemble(word, function.arch) == {}
+    (changed,) = [
+        each
+        for each in load(
+            [Source("changed.cubin", memoryview(content[:at] + word + content[at + 16 :]))]
+        ).kernels
+        if each.name == function.name
+    ]
+    assert searching("babbb9").counts([changed], False) == {changed: 1}
+    monkeypatch.delattr(graph, "graphs_of")
+    assert searching("EXIT.*nothing").counts([changed], False) == {}

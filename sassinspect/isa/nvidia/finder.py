@@ -18,6 +18,7 @@ from sassinspect.batches import batches
 from sassinspect.isa.interface import Found, Sought
 from sassinspect.isa.nvidia import branches, nvdisasm, text
 from sassinspect.isa.nvidia.arch import FIRST_WIDE, WORD_BYTES, sm_number
+from sassinspect.isa.nvidia.census import census
 from sassinspect.isa.nvidia.census.likeness import Likeness, signatures
 from sassinspect.isa.nvidia.census.table import ASK, table_for
 from sassinspect.isa.nvidia.forms import form_in
@@ -107,19 +108,14 @@ class _ArchFinder:
         for start in range(0, len(groups), _ASKED_AT_ONCE):
             self._progress(f"decoding {self._arch} code", start, len(groups))
             some = groups[start : start + _ASKED_AT_ONCE]
-            offsets = some["offset"].tolist()
             with suppress(nvdisasm.GaveUpError):
-                for address, line in nvdisasm.disassemble(
-                    some["word"].tobytes(), self._arch, base=BASE
-                ).items():
-                    index = (address - BASE) // WORD_BYTES
-                    answers[start + index] = self._answer(branches.rebased(line, address - offsets[index]))
+                answers[start : start + len(some)] = self._answers_for(some)
         known = np.concatenate([self._known, groups["signature"]])
         order = known.argsort()
         self._known, self._answers = known[order], np.concatenate([self._answers, answers])[order]
 
     def matches(self, run: _Sifted) -> Iterator[tuple[Function, Found]]:
-        """Without the functions that have no machine code, or a word that nvdisasm prints nothing for."""
+        """Without the functions that have no machine code, or a word without a text that may match."""
         of_group = self._answers.take(self._known.searchsorted(run.groups["signature"]))
         answers, names = np.concatenate([self._of_leaf, of_group]).take(run.kinds), list(self._mnemonics)
         for function, own in zip(run.functions, np.split(answers, run.starts[1:-1]), strict=True):
@@ -154,6 +150,20 @@ class _ArchFinder:
         groups["word"] = words[example].view(f"V{WORD_BYTES}").ravel()
         kinds[open_] = group + len(self._of_leaf)
         return starts, groups, kinds
+
+    def _answers_for(self, groups: NDArray[np.void]) -> NDArray[np.int32]:
+        answers, offsets = np.full(len(groups), _NO_TEXT, np.int32), groups["offset"].tolist()
+        is_unprinted = np.ones(len(groups), np.bool_)
+        for address, line in nvdisasm.disassemble(groups["word"].tobytes(), self._arch, base=BASE).items():
+            index = (address - BASE) // WORD_BYTES
+            answers[index] = self._answer(branches.rebased(line, address - offsets[index]))
+            is_unprinted[index] = False
+        if is_unprinted.any():  # such a word is shown as its form, and then in hex
+            forms = census.forms(groups["word"][is_unprinted].tobytes(), self._arch)
+            answers[is_unprinted] = [
+                _MISS if self._sought.is_other_opcode(each) else _NO_TEXT for each in forms
+            ]
+        return answers
 
     def _number(self, mnemonic: str) -> int:
         return self._mnemonics.setdefault(mnemonic, len(self._mnemonics))
