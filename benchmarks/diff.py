@@ -7,14 +7,14 @@
 
 import sys
 
-from measure import SASSINSPECT, run, show
+from measure import SASSINSPECT, run_in_turn, show
 
 
 def main(old: str, new: str, runs: int = 3) -> None:
     commands = ("grep --tensor -c", "diff", "diff --json", "diff --instructions")
-    show({name: run([*SASSINSPECT, *name.split(), old, new], runs) for name in commands}, commands[0])
+    show(run_in_turn({name: [*SASSINSPECT, *name.split(), old, new] for name in commands}, runs), commands[0])
     scripts = ("pass", "import sassinspect")
-    show({script: run([sys.executable, "-c", script], 10) for script in scripts}, scripts[0])
+    show(run_in_turn({script: [sys.executable, "-c", script] for script in scripts}, 10), scripts[0])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from measure import SASSINSPECT, Cost, run, run_again, show
+from measure import SASSINSPECT, Cost, run, run_in_turn, show
 
 from sassinspect.readers.detect import read_path
 from sassinspect.readers.io.source import Request
@@ -40,18 +40,17 @@ def decompression(library: Path) -> Cost:
     return Cost(seconds, seconds, 0)
 
 
-def main(library: Path, others: Sequence[Path] = (), *, cuobjdump: bool = False, runs: int = 3) -> None:
+def main(library: Path, others: Sequence[Path] = (), *, cuobjdump: bool = False, runs: int = 5) -> None:
     costs = {}
     if cuobjdump:
         pipeline = "cuobjdump -sass \"$0\" | grep -cE ' [A-Z]+MMA[. ]'"
         costs["cuobjdump -sass | grep"] = run(["sh", "-c", pipeline, library])
-    costs["floor: decompression"] = decompression(library)
-    for name in _COMMANDS:
-        costs[name] = run([*SASSINSPECT, *shlex.split(name), library], runs)
-    for name in _COMMANDS_AGAIN:
-        costs[f"{name}, again"] = run_again([*SASSINSPECT, *shlex.split(name), library], runs)
-    for other in others:
-        costs[f"explain {other.name}"] = run([*SASSINSPECT, "explain", other], runs)
+    commands: dict[str, list[str | Path]] = {
+        name: [*SASSINSPECT, *shlex.split(name), library] for name in _COMMANDS
+    }
+    commands |= {f"explain {other.name}": [*SASSINSPECT, "explain", other] for other in others}
+    costs["floor: decompression"] = min(decompression(library) for _ in range(runs))
+    costs |= run_in_turn(commands, runs, again=_COMMANDS_AGAIN)
     print(library.name)
     show(costs, _COMMANDS[0])
 

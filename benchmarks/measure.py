@@ -7,7 +7,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,12 +24,22 @@ class Cost(NamedTuple):
 
 def run(command: Sequence[str | Path], runs: int = 1) -> Cost:
     """The fastest of some runs, each with an empty cache."""
-    return min(_with_one_cache(command, 1)[0] for _ in range(runs))
+    return run_in_turn({"": command}, runs)[""]
 
 
-def run_again(command: Sequence[str | Path], runs: int = 1) -> Cost:
-    """The fastest of some runs with the cache that an earlier one left."""
-    return min(_with_one_cache(command, 1 + runs)[1:])
+def run_in_turn(
+    commands: Mapping[str, Sequence[str | Path]], rounds: int, again: Collection[str] = ()
+) -> dict[str, Cost]:
+    """The fastest run of each. They take turns, so that a slow spell of the machine hits all alike.
+
+    Each starts with an empty cache. Those in `again` run a second time, with the cache that they left.
+    """
+    costs = defaultdict(list)
+    for _, (name, command) in product(range(rounds), commands.items()):
+        with tempfile.TemporaryDirectory() as cache:
+            for row in (name, f"{name}, again") if name in again else (name,):
+                costs[row].append(_once(list(map(str, command)), cache))
+    return {row: min(own) for row, own in costs.items()}
 
 
 def show(costs: Mapping[str, Cost], peer: str) -> None:
@@ -38,11 +50,6 @@ def show(costs: Mapping[str, Cost], peer: str) -> None:
         ratio = costs[peer].wall / cost.wall
         print(f"{name:{width}}{cost.wall:9.2f}{cost.cpu:9.2f}{cost.heap:9.0f}{ratio:8.2f}×")
     print(flush=True)
-
-
-def _with_one_cache(command: Sequence[str | Path], runs: int) -> list[Cost]:
-    with tempfile.TemporaryDirectory() as cache:
-        return [_once(list(map(str, command)), cache) for _ in range(runs)]
 
 
 def _once(command: list[str], cache: str) -> Cost:

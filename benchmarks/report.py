@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import SASSINSPECT, run, run_again, show
+from measure import SASSINSPECT, run_in_turn, show
 
 from sassinspect.readers.io.inputs import open_source, unpacked
 from sassinspect.readers.io.source import Request
@@ -27,7 +27,7 @@ for group in ncu_report.load_report(sys.argv[1]):
 """
 
 
-def main(path: Path, runs: int = 3) -> None:
+def main(path: Path, runs: int = 5) -> None:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.ncu-rep")
         report.write_bytes(unpacked(open_source(str(path)), Request()).data)
@@ -39,8 +39,7 @@ def main(path: Path, runs: int = 3) -> None:
         commands["floor: imports, reading"] = [sys.executable, "-c", _FLOOR, report]
         commands |= {name: [*SASSINSPECT, name, report] for name in ("kernels", "explain")}
         commands["report"] = [*SASSINSPECT, "report", report, "-o", "-"]
-        costs = {name: run(command, runs) for name, command in commands.items()}
-        costs["explain, again"] = run_again(commands["explain"], runs)
+        costs = run_in_turn(commands, runs, again=["explain"])
         print(f"{path.name}, {report.stat().st_size / 1e6:.0f} MB")
         show(costs, next(iter(costs)))
 

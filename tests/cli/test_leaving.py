@@ -54,7 +54,6 @@ def test_a_signal_ends_the_disassembler_and_removes_its_files(arguments, number,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         while not pid_file.exists():
             assert process.poll() is None, process.stderr.read()

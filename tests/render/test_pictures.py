@@ -153,7 +153,6 @@ def test_an_interrupt_during_layout_leaves_nothing(tmp_path):
         command,
         cwd=ROOT,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         while not (worker := children.read_text().split()):
