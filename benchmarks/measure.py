@@ -33,13 +33,14 @@ def run_in_turn(
     """The fastest run of each. They take turns, so that a slow spell of the machine hits all alike.
 
     Each starts with an empty cache. Those in `again` run a second time, with the cache that they left.
+    Only the first round samples the heap, since that takes time from a command that uses every core.
     """
     costs = defaultdict(list)
-    for _, (name, command) in product(range(rounds), commands.items()):
+    for number, (name, command) in product(range(rounds), commands.items()):
         with tempfile.TemporaryDirectory() as cache:
             for row in (name, f"{name}, again") if name in again else (name,):
-                costs[row].append(_once(list(map(str, command)), cache))
-    return {row: min(own) for row, own in costs.items()}
+                costs[row].append(_once(list(map(str, command)), cache, with_heap=number == 0))
+    return {row: min(own)._replace(heap=own[0].heap) for row, own in costs.items()}
 
 
 def show(costs: Mapping[str, Cost], peer: str) -> None:
@@ -52,7 +53,7 @@ def show(costs: Mapping[str, Cost], peer: str) -> None:
     print(flush=True)
 
 
-def _once(command: list[str], cache: str) -> Cost:
+def _once(command: list[str], cache: str, *, with_heap: bool) -> Cost:
     start = time.perf_counter()
     process = subprocess.Popen(
         command,
@@ -62,7 +63,8 @@ def _once(command: list[str], cache: str) -> Cost:
     )
     samples = [0.0]
     ended = threading.Event()
-    threading.Thread(target=_sample_heap, args=(process.pid, samples, ended), daemon=True).start()
+    if with_heap:
+        threading.Thread(target=_sample_heap, args=(process.pid, samples, ended), daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start
     ended.set()
