@@ -3,7 +3,7 @@
     python benchmarks/library.py libcublas.so.13 [FILE...] [--cuobjdump]
 
 Each FILE is explained too. cuobjdump takes a quarter of an hour on libcublas.so.13, so it
-runs only when asked for.
+runs only when asked for, and with it a search that must disassemble every distinct instruction.
 """
 
 import shlex
@@ -45,6 +45,7 @@ def main(library: Path, others: Sequence[Path] = (), *, cuobjdump: bool = False,
     if cuobjdump:
         pipeline = "cuobjdump -sass \"$0\" | grep -cE ' [A-Z]+MMA[. ]'"
         costs["cuobjdump -sass | grep"] = run(["sh", "-c", pipeline, library])
+        costs["grep -c 'R12, RZ'"] = run([*SASSINSPECT, "grep", "-c", "R12, RZ", library])
     commands: dict[str, list[str | Path]] = {
         name: [*SASSINSPECT, *shlex.split(name), library] for name in _COMMANDS
     }

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _BATCH_INSTRUCTIONS = 150_000
 _SIFTED_INSTRUCTIONS = 8_000_000  # at once
+_SIFTED_LINES = 3_000_000  # where the operands matter, few words are alike, and each takes more memory
 #: Where one match is enough, so many of the instructions in doubt are tried in each function, in turn.
 _ROUNDS = (32, 512, None)
 
@@ -39,7 +40,7 @@ class Search:
     ) -> Iterator[tuple[Kernel, FunctionAnalysis, list[int]]]:
         """Each function with a match, and the positions. They are decoded a batch at a time, then let go."""
         wanted = [(kernel, function) for kernel in kernels for function in self._candidates(kernel)]
-        for run in batches(wanted, _size, _SIFTED_INSTRUCTIONS // 4):
+        for run in batches(wanted, _size, _SIFTED_LINES):
             if sum(map(_size, run)) > _BATCH_INSTRUCTIONS:  # else sifting would cost more than it saves
                 lacking = self._without_a_match(function for _, function in run)
                 run = [each for each in run if each[1] not in lacking]
@@ -58,7 +59,7 @@ class Search:
                 totals[kernel] += _ran(kernel, function, (at for at, form in each if self._fits(form)))
             else:
                 totals[kernel] += sum(count for form, count in forms.items() if self._fits(form))
-        for run in by_architecture(open_):
+        for run in self.runs(open_):
             wanted = [(kernel, function) for kernel in run for function in open_[kernel]]
             found = self.found(function for _, function in wanted)
             for kernel, function in wanted:
@@ -75,7 +76,7 @@ class Search:
         """It looks no further in a kernel than it must."""
         open_ = {kernel: own for kernel in kernels if (own := self._candidates(kernel))}
         sure = {kernel for kernel, own in open_.items() if any(map(self._has_certain_match, own))}
-        for run in by_architecture(kernel for kernel in open_ if kernel not in sure):
+        for run in self.runs(kernel for kernel in open_ if kernel not in sure):
             wanted = [(kernel, function) for kernel in run for function in open_[kernel]]
             found = self._first_matches(function for _, function in wanted)
             sure.update(kernel for kernel, function in wanted if found.get(function))
@@ -86,6 +87,12 @@ class Search:
             ]
             sure.update(kernel for kernel, _, _ in self._decoded(rest, False))
         return [kernel for kernel in open_ if kernel in sure]
+
+    def runs(self, kernels: Iterable[Kernel]) -> Iterator[list[Kernel]]:
+        """Runs of kernels whose matches can be held at once, and for which few disassemblers must start."""
+        in_order = sorted(kernels, key=lambda kernel: kernel.arch or "")
+        most = _SIFTED_LINES if self._matcher.whole_line else _SIFTED_INSTRUCTIONS
+        return batches(in_order, lambda kernel: kernel.instructions, most)
 
     def found(self, functions: Iterable[Function], most_open: int | None = None) -> Mapping[Function, Found]:
         """The matches in those of the functions that need not be decoded for it."""
@@ -146,12 +153,6 @@ class Search:
                     ]
                 if positions:
                     yield kernel, analysis, positions
-
-
-def by_architecture(kernels: Iterable[Kernel]) -> Iterator[list[Kernel]]:
-    """Runs of kernels whose matches can be held at once, and for which few disassemblers must start."""
-    in_order = sorted(kernels, key=lambda kernel: kernel.arch or "")
-    return batches(in_order, lambda kernel: kernel.instructions, _SIFTED_INSTRUCTIONS)
 
 
 def has_counts(kernel: Kernel) -> bool:

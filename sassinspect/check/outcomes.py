@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from sassinspect.analysis.patterns.spills import reaches_stack_by_pointer, spills_of
-from sassinspect.analysis.search import Search, by_architecture
+from sassinspect.analysis.search import Search
 from sassinspect.batches import batches
 from sassinspect.check.presence import NeedsDecoding, NeedsMnemonics, Presence, gap_in, presence_of
 from sassinspect.check.rules import Rules
@@ -285,7 +285,7 @@ def _by_mnemonics(
 ) -> Iterator[tuple[Kernel, Outcome | None]]:
     """None for a kernel that must be decoded after all."""
     search = Search(question.matcher, progress)
-    for batch in by_architecture(kernels):
+    for batch in search.runs(kernels):
         try:
             found = search.found(function for kernel in batch for function in kernel.functions)
         except ToolError:  # decoding will say why

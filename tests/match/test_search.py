@@ -9,7 +9,7 @@ import pytest
 from sassinspect.analysis import search
 from sassinspect.analysis.cfg import graph
 from sassinspect.analysis.search import Search
-from sassinspect.isa.nvidia import nvdisasm, text
+from sassinspect.isa.nvidia import finder, nvdisasm, text
 from sassinspect.isa.nvidia.branches import rebased
 from sassinspect.loading import load
 from sassinspect.match.patterns import line_matcher, mnemonic_matcher
@@ -93,6 +93,12 @@ def test_sifting_loses_no_match(lines, monkeypatch):
     for kernel, _, positions in searching(r"\.64 R").matches(kernels(), False):
         found[kernel] += len(positions)
     assert found == expected(lines, r"\.64 R") != {}
+
+
+def test_a_search_that_must_forget_its_answers_finds_the_same(lines, monkeypatch):
+    monkeypatch.setattr(finder, "_MOST_REMEMBERED", 0)
+    monkeypatch.setattr(search, "_SIFTED_LINES", sum(kernel.instructions for kernel in kernels()) // 3)
+    assert searching(r"\.64 R").counts(kernels(), False) == expected(lines, r"\.64 R") != {}
 
 
 def test_each_word_of_a_group_has_the_groups_mnemonic(lines):

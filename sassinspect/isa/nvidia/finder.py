@@ -28,7 +28,8 @@ from sassinspect.model.progress import Progress
 
 _BATCH_WORDS = 1 << 18
 _WORDS_FOR_A_WORKER = 1 << 20
-_ASKED_AT_ONCE = 200_000
+_ASKED_AT_ONCE = 128_000  # nvdisasm and its text take about 2 KB for each
+_MOST_REMEMBERED = 4_000_000  # groups, of 12 bytes each and three times that while more are merged in
 #: The answer for a group is one of these, or the number of its mnemonic if it matches.
 _MISS, _NO_TEXT = -1, -2
 _GROUP = np.dtype([("signature", "<u8"), ("word", f"V{WORD_BYTES}"), ("offset", "<u4")])
@@ -44,7 +45,7 @@ class _Sifted(NamedTuple):
 
 
 class Finder:
-    """It remembers the answer for each group, so nothing is disassembled twice."""
+    """It remembers the answer for each group, so nothing is disassembled twice while memory allows."""
 
     def __init__(self, sought: Sought, progress: Progress) -> None:
         self._sought, self._progress = sought, progress
@@ -55,6 +56,8 @@ class Finder:
         for function in functions:
             if function.arch and (sm_number(function.arch) or 0) >= FIRST_WIDE and not function.lists_words:
                 by_arch[nvdisasm.target_of(function.arch)].append(function)
+        if sum(each.remembered for each in self._archs.values()) > _MOST_REMEMBERED:
+            self._archs.clear()
         for target in by_arch.keys() - self._archs.keys():
             self._archs[target] = _ArchFinder(by_arch[target][0].arch or "", self._sought, self._progress)
         sifted = {
@@ -87,6 +90,10 @@ class _ArchFinder:
         self._likeness = Likeness.of([form and form.opcode for form in forms], whole_line=sought.whole_line)
         self._known = np.zeros(0, np.uint64)  # sorted
         self._answers = np.zeros(0, np.int32)
+
+    @property
+    def remembered(self) -> int:
+        return len(self._known)
 
     def sift(self, functions: Sequence[Function], most_open: int | None) -> list[_Sifted]:
         runs = list(batches(functions, _size, _BATCH_WORDS))

@@ -35,7 +35,7 @@ _MOST_AT_ONCE = 4  # each takes about 100 MB
 _FIRST_SPECIFIC = 90
 _ALIGNMENT = 128  # keeps old code's control words with their instructions
 
-_turns = threading.Semaphore(_MOST_AT_ONCE)
+_turns = threading.Semaphore(min(workers.cores(), _MOST_AT_ONCE))
 
 
 class GaveUpError(ToolError):
