@@ -150,18 +150,26 @@ class Case:
         """What kind of product it does."""
         if self.kernel.kind != "kernel":
             return Reuse(None)
+        if self.multiplies and not self.calls and self.streamed_bytes:
+            return Reuse(None)  # its few columns may hold a single vector
         if self.multiplies or self.emulations or self.is_product_by_shapes:
             return reuse_by_shapes(self.calls) or Reuse(Product.MATRIX)
         if self.products:
             return self.products[0].reuse
         return Reuse(Product.NONE if self.has_no_product else None)
 
+    @property
+    def is_product(self) -> bool:
+        """Whether it certainly is one of a matrix with a matrix or a vector."""
+        is_on_units = self.multiplies and self.kernel.kind == "kernel"
+        return is_on_units or self.reuse.product in (Product.MATRIX, Product.VECTOR)
+
     @cached_property
     def traffic(self) -> Traffic | None:
         """The rate of its data from memory, by the best evidence. Without a counter, for products alone."""
         if (measured := measured_traffic(self.kernel)) or not self.kernel.duration_ns:
             return measured
-        if self.reuse.product in (None, Product.NONE):
+        if not self.is_product:
             return None
         if self.calls and self.family is Family.MATMUL:
             sizes = [call.problem.bytes(self.data_type) for call in self.calls]

@@ -11,6 +11,7 @@ from sassinspect.analysis.shapes.rates import is_beyond_ordinary_units
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.explain import Explanation
 from sassinspect.diagnosis.rules import findings_of
+from sassinspect.diagnosis.rules.engines import layer_elsewhere
 from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Product, Verdict
 from sassinspect.model.launch import Launch, Operator
@@ -179,6 +180,8 @@ def _planned(program: Program, explanation: Explanation) -> Iterator[Row]:
             kernels.append(Kernel(name, "kernel", program.file, None, (), Verdict.UNKNOWN, evidence_in([])))
             case = Case(kernels[-1], {}, explanation.setting._replace(steps={name: [step]}))
             findings += tuple((case.kernel, each) for each in findings_of(case))
+        if step.library and step.problem and not any(each.stake for _, each in findings):
+            findings += ((kernels[0], layer_elsewhere(step, explanation.setting)),)
         head, problem = _head_of_step(step), step.problem
         number_type = _shown_type(head.number_type, _type_of(kernels, explanation))
         flops, size = (problem.flops, problem.bytes(number_type)) if problem else (None, None)

@@ -27,6 +27,11 @@ def is_myelin(name: str) -> bool:
     return name.startswith("__myl_")
 
 
+def is_old_myelin(name: str) -> bool:
+    """Whether it is named as TensorRT did up to 8.6."""
+    return bool(re.match(r"__myl_bb\d+_\d+_", name))
+
+
 def operations(name: str) -> list[str]:
     """The operations that a name lists, in order, repeats included."""
     match = _NAME.fullmatch(name)

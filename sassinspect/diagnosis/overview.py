@@ -165,7 +165,7 @@ def split_reductions(cases: Sequence[Case]) -> Splits:
     products = {
         (case.kernel.file, launch.process, launch.id): case.kernel
         for case in cases
-        if case.has_scalar_products or case.reuse.product in (Product.MATRIX, Product.VECTOR)
+        if case.has_scalar_products or case.is_product
         for launch in case.kernel.launches
     }
     return {

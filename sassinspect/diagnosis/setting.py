@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sassinspect.analysis.shapes.problems import call_of
+from sassinspect.diagnosis.myelin_names import is_old_myelin
 from sassinspect.diagnosis.owners import family_named, framework_of, named_owner
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.launch import Launch
@@ -12,6 +13,7 @@ from sassinspect.model.program import Framework
 
 #: Their last argument is `allow_tf32`.
 _TOLD_OF_TF32 = ("aten::cudnn_convolution", "aten::cudnn_convolution_transpose")
+TRIED_BEFORE = (9,)  # what is said of a Loop was seen in TensorRT 8.5
 
 
 class Setting(NamedTuple):
@@ -19,6 +21,8 @@ class Setting(NamedTuple):
     in_tf32: frozenset[Family] = frozenset()  # the products whose switch is evidently on
     steps: Mapping[str, Sequence[Step]] = {}  # the layers of an engine, by the name of each kernel of theirs
     has_loop: bool | None = None  # TensorRT names a layer after a Loop; None where the input has no names
+    #: The kernels and layers in a Loop, where TensorRT is of a version whose flags do not reach those.
+    beyond_flags: frozenset[str] = frozenset()
 
 
 def setting_of(survey: Survey) -> Setting:
@@ -32,12 +36,22 @@ def setting_of(survey: Survey) -> Setting:
     for step in (step for program in survey.programs if program.network for step in program.network.steps):
         for name in step.kernels or [step.name]:
             steps.setdefault(name, []).append(step)
-    names = {step.region or step.name for own in steps.values() for step in own}
-    names.update(
-        text for program in survey.programs for launch in program.launches for text in launch.ranges[-1:]
+    places = {(name, step.region or step.name) for name, own in steps.items() for step in own}
+    places.update((launch.name, text) for launch in launches for text in launch.ranges[-1:])
+    looped = frozenset(name for name, region in places if "Loop" in region)
+    framework = framework_of(survey.programs)
+    is_old = (
+        framework.version < TRIED_BEFORE
+        if framework and framework.version
+        else any(map(is_old_myelin, looped))
     )
-    has_loop = any("Loop" in name for name in names) if names else None
-    return Setting(framework_of(survey.programs), frozenset(filter(None, families)), steps, has_loop)
+    return Setting(
+        framework,
+        frozenset(filter(None, families)),
+        steps,
+        bool(looped) if places else None,
+        looped if is_old else frozenset(),
+    )
 
 
 def _is_tf32(launch: Launch) -> bool:

@@ -62,6 +62,11 @@ class Survey:
     def is_profile(self) -> bool:
         return any(kernel.launches for kernel in self.kernels)
 
+    @property
+    def has_every_launch(self) -> bool:
+        chosen = sum(len(kernel.launches) for kernel in self.kernels)
+        return chosen == sum(len(program.launches) for program in self.programs)
+
     def ranked(self) -> list[Kernel]:
         """The entries by time, or else those with matrix instructions first and unreadable ones last."""
         if self.is_profile:

@@ -317,6 +317,43 @@ def test_tensorrt_in_tf32_is_offered_fp16():
     assert (fix["code"], fix["launches"]) == ("set-precision", [0])
 
 
+@pytest.mark.parametrize(
+    ("glue", "last", "version", "step"),
+    [
+        ("__myl_bb0_1_Mov", "LoopOutput", (), "For fp16 or int8, write the steps out without a Loop"),
+        ("__myl_bb0_1_Mov", "LoopOutput", (8, 5), "For fp16 or int8, write the steps out without a Loop"),
+        ("__myl_bb0_1_Mov", "Softmax", (8, 5), "Build the engine in fp16"),
+        ("__myl_Mov_0x1", "LoopOutput", (), "Build the engine in fp16"),
+        ("__myl_Mov_0x1", "LoopOutput", (10, 9), "Build the engine in fp16"),
+    ],
+)
+def test_a_flag_that_does_not_reach_a_loop_is_not_the_fix(glue, last, version, step):
+    ranges = (f"{{ForeignNode[first...[{last}]]}}",)
+    tf32 = launch_of(["HMMA.1688.F32.TF32 R4, R8, R12, R4", "EXIT"], UNALIGNED, ranges=ranges)
+    (fix,) = fixes(tf32, launch_of(COPY, glue, ranges=ranges), framework=Framework("TensorRT", version))
+    assert (fix["code"], fix["action"][: len(step)]) == ("set-precision", step)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        (".", "no int8 product ran"),
+        ("gemv", "They ran in fp32, not int8,"),
+        ("__myl", "For the products and what to change, explain the whole profile."),
+    ],
+)
+def test_a_selection_keeps_the_answer_and_speaks_only_of_what_was_chosen(pattern, words):
+    found = document("explain", CORPORA / "reports/int8_lstm_five_counters.ncu-rep", "-k", pattern)
+    (finding,) = found["findings"]
+    assert words in finding["message"]
+
+
+@pytest.mark.parametrize(("columns", "product"), [(8, None), (128, "matrix")])
+def test_a_sliver_of_a_tile_may_hold_one_vector(columns, product):
+    launch = launch_of([f"HGMMA.64x{columns}x16.F32 R24, gdesc[UR12], R24, gsb0", "EXIT"])
+    assert [nature.product for nature in explained(launch).natures.values()] == [product]
+
+
 @pytest.mark.parametrize(("arch", "family"), [("sm_90", "wgmma"), ("sm_100", "tcgen05"), ("sm_80", None)])
 def test_older_instructions(arch, family):
     launch = launch_of(

@@ -14,6 +14,9 @@ from sassinspect.loading import load
 from sassinspect.model.arch import Arch
 from sassinspect.model.launch import Device, Launch, Operator
 from sassinspect.render.text.diff_words import layer_rows, remarks
+from sassinspect.render.text.layers import layer_lines
+from sassinspect.render.text.terminal import Terminal, text_of
+from tests import engines
 from tests.commands import codes, document, on_terminal, run
 from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import HMMA, code_of, explained, said, surveyed
@@ -273,3 +276,19 @@ def test_the_layers_of_real_engines():
         "unknown",
         "batch-or-quantize",
     )
+
+
+@pytest.mark.parametrize(("batch", "code"), [(1, "batch-or-quantize"), (64, "set-precision")])
+def test_a_layer_in_a_library_has_the_fix_that_explain_gives(tmp_path, batch, code):
+    (engine,) = engines.written(tmp_path, model_engine=engines.lstm(batch))
+    fixes = [row["fix"] for row in document("layers", engine)["layers"] if row["library"] == "cuBLAS"]
+    assert [fix["code"] for fix in fixes] == [code] * 2
+    (finding,) = document("explain", engine)["findings"]
+    assert fixes[0]["action"] in finding["advice"]
+
+
+def test_the_rate_of_attention_is_an_upper_bound():
+    sizes = ((1, 1, 1000, 250),) * 3  # two products of 0.5 GFLOP, without a mask
+    launch = traced("flash_fwd", 10, sizes, "aten::_scaled_dot_product_flash_attention")
+    _, line, *_ = layer_lines(layers_of(explained(launch)), Terminal(), 1e4)
+    assert " <=100 " in "".join(map(text_of, line))

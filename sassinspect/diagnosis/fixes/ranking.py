@@ -26,7 +26,13 @@ _KINDS = {
     FixCode.PAD_DIMENSIONS: ("pad", "pad-unknown"),
     FixCode.CHANNELS_LAST: ("channels-last",),
     FixCode.BATCH_OR_QUANTIZE: ("batch-vectors", "batch-engine"),
-    FixCode.SET_PRECISION: ("use-16-bits", "quantize-explicitly", "narrow-type", "triton-narrow-type"),
+    FixCode.SET_PRECISION: (
+        "use-16-bits",
+        "quantize-explicitly",
+        "leave-loop",
+        "narrow-type",
+        "triton-narrow-type",
+    ),
     FixCode.BUILD_TARGET: ("build-specific", "build-for-gpu"),
     FixCode.ATTENTION_BACKEND: ("cudnn-attention",),
 }

@@ -1,5 +1,7 @@
 """What gets a product onto the matrix units, for whoever owns its kernel."""
 
+from collections.abc import Iterable
+
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.fixes.switches import switch
 from sassinspect.diagnosis.setting import Setting
@@ -8,7 +10,6 @@ from sassinspect.model.hardware import Chip
 from sassinspect.model.layer import Family
 from sassinspect.model.program import Framework
 
-TRIED_BEFORE = (9,)  # what is said of a Loop was seen in TensorRT 8.5
 _BRIEFEST_NS = 10_000  # a library's launch that is shorter is mostly the launch itself
 
 
@@ -50,18 +51,17 @@ def batching(case: Case) -> Fact | None:
     return fact("batch-engine" if case.runs_in("TensorRT") else "batch-vectors")
 
 
-def sixteen_bits(setting: Setting, chip: Chip | None = None) -> Fact:
-    """The step that makes a library's fp32 products fp16."""
-    has_bf16 = not chip or "bf16" in chip.matrix_types
-    name, version = setting.framework or ("", ())
-    builds = name == "TensorRT"
-    in_loop = builds and bool(setting.has_loop) and version < TRIED_BEFORE
+def sixteen_bits(setting: Setting, names: Iterable[str], chip: Chip | None = None) -> Fact:
+    """The step that makes fp16 of the fp32 products in these kernels or layers of a library."""
+    builds = setting.framework is not None and setting.framework.name == "TensorRT"
+    if builds and setting.beyond_flags.issuperset(names):
+        return fact("leave-loop")
     return fact(
         "use-16-bits",
         setting=switch("use-16-bits", setting.framework),
         builds=builds,
-        in_loop=in_loop,
-        has_bf16=has_bf16,
+        has_loop=bool(setting.beyond_flags),
+        has_bf16=not builds and (not chip or "bf16" in chip.matrix_types),
     )
 
 
@@ -76,7 +76,7 @@ def _for_caller(case: Case, chip: Chip, number_type: str) -> Fact | None:
         return None
     # TensorRT allows TF32 unless it is told not to, and then keeps whichever kernel it timed as fastest.
     if case.runs_in("TensorRT") or not _has_tf32(chip, number_type):
-        return sixteen_bits(case.setting, chip)
+        return sixteen_bits(case.setting, [case.kernel.name], chip)
     is_brief = case.kernel.launches and all(
         0 < (launch.duration_ns or 0) < _BRIEFEST_NS for launch in case.kernel.launches
     )

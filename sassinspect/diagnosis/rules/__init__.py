@@ -49,6 +49,7 @@ INPUT_RULES: tuple[Callable[[Survey, Sequence[Case]], Iterable[Finding]], ...] =
     capture.no_tensor_hardware,
     capture.no_matmul,
     precision.product_precision,
+    precision.only_glue,
     capture.nothing_collected,
     engines.code_elsewhere,
     myelin.reduced_layers,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.fixes.routes import sixteen_bits
-from sassinspect.diagnosis.setting import setting_of
+from sassinspect.diagnosis.setting import Setting, setting_of
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, Finding, fact
 from sassinspect.model.kernel import Verdict
@@ -30,21 +30,30 @@ def code_elsewhere(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
         yield Finding(
             "code-elsewhere",
             facts,
-            (*_remedies(survey, unseen.steps), fact("profile-engine")),
+            (*_remedies(unseen.steps, setting_of(survey)), fact("profile-engine")),
             command=command,
         )
 
 
-def _remedies(survey: Survey, steps: Sequence[Step]) -> Iterator[Fact]:
+def layer_elsewhere(step: Step, setting: Setting) -> Finding:
+    """The same of one layer."""
+    layer = _in_library(step.library, [step])
+    facts = fact("code-elsewhere", file=None, groups=(layer,), unknown=(), unknown_count=0)
+    return Finding("code-elsewhere", facts).advised(next(_remedies([step], setting), None), 1, layer)
+
+
+def _remedies(steps: Sequence[Step], setting: Setting) -> Iterator[Fact]:
     """What their shapes and types alone call for."""
-    problems = [step.problem for step in steps if step.problem]
-    if any(problem.is_matrix_vector for problem in problems):
+    if any(step.problem and step.problem.is_matrix_vector for step in steps):
         yield fact("batch-engine")
-    if any(
-        each.number_type in ("fp32", "tf32") and not (each.is_matrix_vector or each.is_depthwise)
-        for each in problems
-    ):
-        yield sixteen_bits(setting_of(survey))
+    if wide := [
+        name
+        for step in steps
+        if (each := step.problem) and each.number_type in ("fp32", "tf32")
+        if not (each.is_matrix_vector or each.is_depthwise)
+        for name in step.kernels or [step.name]
+    ]:
+        yield sixteen_bits(setting, wide)
 
 
 def _in_library(library: str | None, steps: Sequence[Step]) -> Fact:

@@ -7,14 +7,14 @@ from sassinspect.diagnosis.fixes.routes import batching
 from sassinspect.diagnosis.fixes.switches import switch
 from sassinspect.diagnosis.owners import layout_job
 from sassinspect.model.finding import Finding, Measurement, fact
-from sassinspect.model.kernel import Product, Verdict
+from sassinspect.model.kernel import Verdict
 from sassinspect.model.layer import Family
 
 _FEW_VECTORS = 32  # beyond this, the vectors' own bytes and arithmetic start to count
 
 
 def bandwidth_bound(case: Case) -> Iterator[Finding]:
-    traffic = case.traffic if case.reuse.product in (Product.MATRIX, Product.VECTOR) else None
+    traffic = case.traffic if case.is_product else None
     if traffic is None or not traffic.is_limit:
         return
     facts = fact("bandwidth-bound", basis=traffic.basis, on_units=case.multiplies).with_details(

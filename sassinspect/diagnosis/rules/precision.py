@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sassinspect.diagnosis.case import Case
-from sassinspect.diagnosis.fixes.routes import TRIED_BEFORE, sixteen_bits
+from sassinspect.diagnosis.fixes.routes import sixteen_bits
 from sassinspect.diagnosis.myelin_names import is_myelin
+from sassinspect.diagnosis.setting import TRIED_BEFORE
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.finding import Fact, Finding, Stake, fact
 from sassinspect.model.kernel import Product
@@ -23,9 +24,7 @@ _TF32_SHARE = 0.5  # fp16 has twice its rate, and half its bytes
 
 
 def product_precision(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
-    if not survey.is_profile or survey.selection:
-        return
-    products = [case for case in cases if case.reuse.product in (Product.MATRIX, Product.VECTOR)]
+    products = [case for case in cases if case.is_product] if survey.is_profile else []
     if not products or not all(case.number_type for case in products):
         return
     time: Counter[str] = Counter()
@@ -35,11 +34,13 @@ def product_precision(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding
     in_tensorrt = cases[0].runs_in("TensorRT") and sum(time[name] for name in _WIDE) >= _MINOR * time.total()
     expected = _expected(cases[0])
     missing = expected[0] if expected and time.keys().isdisjoint(expected) else None
+    is_whole = survey.has_every_launch
     if not (missing or in_tensorrt):
         return
     facts = fact(
         "product-precision",
-        glue=_glue(cases),
+        is_whole=is_whole,
+        glue=_glue(cases) if is_whole else None,
         where=_where(survey, products, cases),
         types=tuple((name, ns / time.total()) for name, ns in time.most_common()),
         missing=missing,
@@ -47,10 +48,17 @@ def product_precision(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding
         all_vector=all(case.reuse.is_matrix_vector for case in products),
         off_units=not any(case.multiplies for case in products),
     )
-    advice = tuple(_remedies(cases[0], missing, has_int8="int8" in time)) if in_tensorrt else ()
+    advice = tuple(_remedies(wide, missing, has_int8="int8" in time)) if in_tensorrt else ()
     in_tf32 = frozenset(case.kernel.name for case in wide if case.multiplies and in_tensorrt)
     stake = Stake(_TF32_SHARE, fact("in-tf32"), advice[0], in_tf32) if in_tf32 else None
     yield Finding("product-precision", facts, advice, stake=stake)
+
+
+def only_glue(survey: Survey, cases: Sequence[Case]) -> Iterator[Finding]:
+    """Whoever picks the `__myl_*` kernels out of a profile is looking for its products in the wrong place."""
+    is_glue = all(is_myelin(case.kernel.name) and case.has_no_product for case in cases)
+    if cases and is_glue and not survey.has_every_launch:
+        yield Finding("myelin-fusion", fact("only-glue", count=len(cases)))
 
 
 def _expected(case: Case) -> tuple[str, ...]:
@@ -73,19 +81,24 @@ def _where(survey: Survey, products: Sequence[Case], cases: Sequence[Case]) -> F
     total_ns = sum(case.kernel.duration_ns or 0 for case in cases)
     return fact(
         "product-kernels",
+        is_whole=survey.has_every_launch,
         names=tuple(survey.names[case.kernel.name] for case in products),
         owners=tuple(dict.fromkeys(case.owner.name for case in products if not case.owner.language)),
-        share=sum(case.kernel.duration_ns or 0 for case in products) / total_ns if total_ns else None,
+        share=sum(case.kernel.duration_ns or 0 for case in products) / total_ns
+        if total_ns and survey.has_every_launch
+        else None,
     )
 
 
-def _remedies(case: Case, missing: str | None, *, has_int8: bool) -> Iterator[Fact]:
+def _remedies(wide: Sequence[Case], missing: str | None, *, has_int8: bool) -> Iterator[Fact]:
     """TensorRT's own, in the form that its version has."""
-    version = case.framework.version if case.framework else ()
-    if missing != "int8":
-        yield sixteen_bits(case.setting)
-    if missing != "fp16" and not has_int8:
-        may_loop = case.setting.has_loop is not False and version < TRIED_BEFORE
+    setting = wide[0].setting
+    version = setting.framework.version if setting.framework else ()
+    step = sixteen_bits(setting, (case.kernel.name for case in wide))
+    if missing != "int8" or step.kind == "leave-loop":
+        yield step
+    if missing != "fp16" and not has_int8 and step.kind != "leave-loop":
+        may_loop = setting.has_loop is not False and version < TRIED_BEFORE
         yield fact(
             "quantize-explicitly", has_flag=version < (11,), may_loop=may_loop, of_flags=missing == "int8"
         )

@@ -8,6 +8,7 @@ from sassinspect.diagnosis.layers import Row
 from sassinspect.diagnosis.owners import hint_in
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.model.layer import Family
 from sassinspect.names import display_names, shorten
 from sassinspect.phrases import percent
 from sassinspect.render.styles import VERDICT_STYLES
@@ -137,7 +138,7 @@ def _columns(rows: Sequence[Row], total_ns: float, *, is_narrow: bool) -> _Colum
         "M×N×K or inputs" if any(row.inputs and not row.problem for row in rows) else "M×N×K": ("<", shapes),
         "runs": (">", [f"{row.runs:,}" if row.launches else "" for row in rows]),
         "time": (">", [percent(row.duration_ns / total_ns) if row.duration_ns else "" for row in rows]),
-        "TFLOP/s": (">", [_rate(row.flops, row, 1e3) for row in rows]),
+        "TFLOP/s": (">", list(map(_flop_rate, rows))),
         "GB/s": (">", [_rate(row.bytes, row, 1) for row in rows]),
     }
     columns: _Columns = {
@@ -151,6 +152,13 @@ def _columns(rows: Sequence[Row], total_ns: float, *, is_narrow: bool) -> _Colum
     if any(row.kernels for row in rows):
         columns["kernel"] = ("<", [(kernels_text(row) or _ABSENT, "dim") for row in rows])
     return columns
+
+
+def _flop_rate(row: Row) -> str:
+    """Attention's FLOPs are those without a mask, and a causal one saves half."""
+    rate = _rate(row.flops, row, 1e3)
+    is_bound = row.problem and row.problem.family is Family.ATTENTION and rate[:1].isdigit()
+    return f"<={rate}" if is_bound else rate
 
 
 def _rate(amount: int | None, row: Row, per_nanosecond: float) -> str:
