@@ -1,15 +1,17 @@
 """From paths to entries with verdicts: the first step of every command."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sassinspect.analysis.shapes.operators import operators_of, own_ranges
 from sassinspect.diagnosis.survey import Survey, survey
 from sassinspect.diagnosis.unseen import is_layer_list
 from sassinspect.match.selection import Selection
 from sassinspect.model.program import Program
 from sassinspect.model.progress import Progress
+from sassinspect.phrases import listed
 from sassinspect.readers.detect import read_path, read_source
-from sassinspect.readers.io.source import Request, Source
+from sassinspect.readers.io.source import Remark, Request, Source
 
 
 def load(
@@ -47,7 +49,19 @@ def load(
         from sassinspect.match.network import with_networks
 
         programs = with_networks(programs, others, request.warnings)
+    if selection.range:
+        request.warnings.extend(_if_only_operators(programs, selection))
     return replace(survey(programs, selection, request.warnings), files=tuple(files))
+
+
+def _if_only_operators(programs: Sequence[Program], selection: Selection) -> Iterator[str]:
+    """`--range forward` is meant for a range. Without one, it would quietly pick nll_loss_forward."""
+    launches = [launch for program in programs for launch in program.launches]
+    if any(selection.wants_range(*own_ranges(each), each.step and each.step.name) for each in launches):
+        return
+    names = {operator.name for launch in launches for operator in operators_of(launch)}
+    if chosen := sorted(filter(selection.wants_range, names)):
+        yield Remark(f"--range matches no range or module, only the operators {listed(chosen, 3)}")
 
 
 def _read(inputs: Sequence[str | Source], request: Request) -> list[Program]:

@@ -5,15 +5,18 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from sassinspect.analysis.shapes.operators import operators_of
+from sassinspect.analysis.shapes.problems import call_of
 from sassinspect.check.outcomes import Outcome, Status
 from sassinspect.diagnosis.codes import FINDING_CODES, FROM_ANY, FROM_CODE
 from sassinspect.diagnosis.explain import Explanation, explain
 from sassinspect.diagnosis.fixes.ranking import FixCode, code_of
 from sassinspect.diagnosis.layers import layers_of
+from sassinspect.diagnosis.owners import family_named
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.errors import InputError
 from sassinspect.model.finding import Finding
 from sassinspect.model.kernel import Kernel, Verdict
+from sassinspect.model.launch import Launch
 from sassinspect.names import shorten
 from sassinspect.phrases import counted, listed, percent
 
@@ -100,5 +103,15 @@ def _has(finding: Finding, code: str) -> bool:
 def _is_blind(explanation: Explanation, kernel: Kernel, code: str) -> bool:
     if code in FROM_ANY or (kernel.has_code and all(each in explanation.graphs for each in kernel.functions)):
         return False
-    has_shapes = any(each.step or any(op.sizes for op in operators_of(each)) for each in kernel.launches)
-    return code in _NEED_CODE or not has_shapes
+    if code in _NEED_CODE or not kernel.launches:
+        return True
+    if family_named(kernel.name):
+        return not all(map(_has_problem, kernel.launches))
+    return not any(each.step or any(op.sizes for op in operators_of(each)) for each in kernel.launches)
+
+
+def _has_problem(launch: Launch) -> bool:
+    """Whether the rules have all that they need to judge a product without its code."""
+    call = call_of(launch)
+    is_described = call and call.operator.sizes and call.problem.number_type and launch.device.arch
+    return bool(launch.step or is_described)

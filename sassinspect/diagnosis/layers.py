@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 from sassinspect.analysis.profile.evidence import evidence_in
 from sassinspect.analysis.shapes.operators import MODULE, operators_of, own_ranges
 from sassinspect.analysis.shapes.problems import Call, call_of
-from sassinspect.analysis.shapes.rates import is_beyond_ordinary_units
+from sassinspect.analysis.shapes.rates import needed_matrix_units
 from sassinspect.diagnosis.case import Case
 from sassinspect.diagnosis.explain import Explanation
+from sassinspect.diagnosis.owners import family_named
 from sassinspect.diagnosis.rules import findings_of
 from sassinspect.diagnosis.rules.engines import layer_elsewhere
 from sassinspect.model.finding import Finding
@@ -123,7 +124,9 @@ def _measured(
     problems = [call.problem for call, _ in calls]
     verdict = _verdict(kernels)
     if verdict in (Verdict.PRESENT, Verdict.UNKNOWN) and any(
-        own[0].is_traced and is_beyond_ordinary_units(call.problem, own) for call, own in calls
+        own[0].is_traced and needed_matrix_units(call.problem, own)
+        for call, own in calls
+        if any(launch.code or family_named(launch.name) for launch in own)
     ):
         verdict = Verdict.USED
     return Row(

@@ -59,7 +59,8 @@ def framework_of(programs: Iterable[Program]) -> Framework | None:
 
 def family_named(symbol: str) -> Family | None:
     """The kind of layer that a library's kernel is named for."""
-    name = _name(symbol)
+    if re.search(_conventions()["fusions"]["names"], name := _name(symbol)):
+        return None
     return next(
         (Family(key) for key, text in _conventions()["families"].items() if re.search(text, name)), None
     )

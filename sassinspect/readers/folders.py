@@ -15,6 +15,8 @@ from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.text import encoding
 
 _PACKED = re.compile(r"(?:\.(?:gz|zst|xz|bz2|lzma|7z|\d+))+$")  # and the version of libm.so.6
+#: How torch.profiler begins a file, before anything says that it is a trace.
+_CUT_TRACE = re.compile(r'\s*\{\s*"schemaVersion": 1,\s*"(?:deviceProperties|distributedInfo)"')
 
 #: A name is consulted only where the content cannot say what a file is. These suffixes are of inputs alone.
 _GPU = frozenset(
@@ -25,6 +27,8 @@ _GPU = frozenset(
 _HOST = frozenset({"so", "o", "a", "dll", "exe", "obj", "lib", "pyd", "whl"})
 #: Texts that may be listings or logs, and are not meant to be empty.
 _TEXT = frozenset({"sass", "csv", "tsv", "s"})
+#: What a profiler writes, and is never empty.
+_DOCUMENTS = frozenset({"json", "zip", "sqlite"})
 #: Files that may be anything.
 _ANY = frozenset({"", "txt", "log", "out", "json", "bin", "zip", "tar", "tgz", "txz", "sqlite", "db"})
 
@@ -70,9 +74,13 @@ def _matters(error: InputError, source: Source) -> bool:
         return True
     suffix = _suffix(source.name)
     if not source.data:
-        return suffix in _GPU | _HOST | _TEXT
+        return suffix in _GPU | _HOST | _TEXT | _DOCUMENTS
     if isinstance(error, NoDeviceCodeError):
         return False
+    if suffix == "json":
+        return ".trace." in os.path.basename(source.name) or bool(
+            _CUT_TRACE.match(encoding.head(source.data))
+        )
     return suffix in _GPU or (suffix in _HOST and not encoding.head(source.data))
 
 

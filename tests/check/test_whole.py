@@ -8,6 +8,7 @@ from sassinspect.diagnosis.codes import FINDING_CODES
 from tests import engines
 from tests.commands import run
 from tests.paths import CORPORA, ROOT
+from tests.traces import H100, event, launched, profile
 
 REPORT, TRACE = CORPORA / "reports/symptoms.ncu-rep", CORPORA / "traces/model.trace.json.gz"
 
@@ -48,3 +49,42 @@ def test_every_code_that_a_rule_gives_is_known_and_documented():
 def test_the_fix_for_a_layer_without_code_counts(batch, code, tmp_path):
     (path := tmp_path / "lstm.engine").write_bytes(engines.lstm(batch))
     assert run("check", path, "--fail-on", code, "--allow-partial").exit_code == 1
+
+
+SQUARE = {"Input_Dims": [[4096, 4096]] * 2, "Input_type": ["c10::Half"] * 2}
+
+
+def step(path, *, inner=SQUARE, devices=(H100,), duration=400.5):
+    """A product of 137 GFLOP in a library, and a fusion that is named after another."""
+    call, kernel = launched("nvjet_hsh_128x256", 12, 1)
+    events = [
+        event("cpu_op", "aten::matmul", 10, 10, **SQUARE),
+        *([event("cpu_op", "aten::mm", 11, 5, **inner)] if inner is not None else []),
+        call,
+        kernel | {"dur": duration},
+        event("cpu_op", "aten::nll_loss_forward", 30, 10, Input_Dims=[[4096]]),
+        *launched("triton_poi_fused_add_convolution_1", 32, 2),
+    ]
+    path.write_text(profile(*events, devices=devices))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("lost", "status"),
+    [
+        ({}, 0),
+        ({"inner": None}, 2),
+        ({"inner": {}}, 2),
+        ({"inner": {"Input_Dims": SQUARE["Input_Dims"]}}, 2),
+        ({"devices": ()}, 2),
+        ({"duration": 0}, 2),
+    ],
+)
+def test_a_fix_is_not_absent_where_its_evidence_is(lost, status, tmp_path):
+    assert run("check", step(tmp_path / "step.json", **lost), "--fail-on", "allow-tf32").exit_code == status
+
+
+@pytest.mark.parametrize(("pattern", "is_said"), [("forward", True), ("nothing", False)])
+def test_a_range_that_only_an_operator_matches(pattern, is_said, tmp_path):
+    result = run("kernels", step(tmp_path / "step.json"), "--range", pattern)
+    assert ("only the operators aten::nll_loss_forward" in result.stderr) == is_said

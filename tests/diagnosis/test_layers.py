@@ -292,3 +292,16 @@ def test_the_rate_of_attention_is_an_upper_bound():
     launch = traced("flash_fwd", 10, sizes, "aten::_scaled_dot_product_flash_attention")
     _, line, *_ = layer_lines(layers_of(explained(launch)), Terminal(), 1e4)
     assert " <=100 " in "".join(map(text_of, line))
+
+
+@pytest.mark.parametrize(
+    ("name", "microseconds", "verdict"),
+    [("nvjet", 200, "used"), ("nvjet", 20, "unknown"), ("cusparse::csrmm_alg2_kernel", 200, "unknown")],
+)
+def test_a_rate_proves_nothing_where_the_shapes_are_not_the_work(name, microseconds, verdict):
+    (row,) = layers_of(explained(traced(name, microseconds)))
+    assert row.verdict == verdict
+
+
+def test_a_sparse_product_has_no_flops():
+    assert problem_of(Operator("aten::mm", 1, SQUARE, ("fp32",) * 2, ((), (4096, 1)))).flops is None

@@ -75,10 +75,11 @@ def _matmul(first: int, operator: Operator, sizes: Sequence[Size]) -> Problem:
     left, right = sizes[first], sizes[first + 1]
     *batch, m, k = left
     inner, n = right[-2:] if len(right) > 1 else (right[0], 1)
-    if inner != k:
+    recorded = (operator.strides or ())[first : first + 2]
+    if inner != k or (any(recorded) and not all(recorded)):  # a sparse tensor has no strides
         raise ValueError
     widths = [n]
-    for size, strides in zip((left, right), (operator.strides or ())[first : first + 2], strict=False):
+    for size, strides in zip((left, right), recorded, strict=False):
         widths += (length for length, stride in zip(size[-2:], strides[-2:], strict=False) if stride == 1)
     flops, elements = 2 * prod(batch) * m * n * k, prod(left) + prod(right) + prod(batch) * m * n
     return Problem(

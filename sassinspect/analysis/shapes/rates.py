@@ -24,10 +24,11 @@ def matrix_rate(device: Device, number_type: str | None) -> float | None:
     return rate * clock * device.multiprocessors if rate and clock and device.multiprocessors else None
 
 
-def is_beyond_ordinary_units(problem: Problem, launches: Sequence[Launch]) -> bool:
-    """Whether the launches of one call were too quick for its product, without matrix units."""
-    capacities = [_capacity(launch, problem, on_matrix_units=False) for launch in launches]
-    return None not in capacities and problem.least_flops > sum(filter(None, capacities))
+def needed_matrix_units(problem: Problem, launches: Sequence[Launch]) -> bool:
+    """Whether the launches of one call had time for its product with matrix units, and not without."""
+    ordinary = [_capacity(launch, problem, on_matrix_units=False) for launch in launches]
+    most = sum(_capacity(launch, problem, on_matrix_units=True) or 0 for launch in launches)
+    return None not in ordinary and sum(filter(None, ordinary)) < problem.least_flops <= most
 
 
 def proven_by_rate(launches: Iterable[Launch], lacks_matrix: Callable[[Launch], bool]) -> set[Launch]:
@@ -38,7 +39,7 @@ def proven_by_rate(launches: Iterable[Launch], lacks_matrix: Callable[[Launch], 
             calls[launch.call_scope, call].append(launch)
     proven = set()
     for own in calls.values():
-        if not (call := call_of(own[0])) or not is_beyond_ordinary_units(call.problem, own):
+        if not (call := call_of(own[0])) or not needed_matrix_units(call.problem, own):
             continue
         most = {
             each: _capacity(each, call.problem, on_matrix_units=not lacks_matrix(each)) or 0 for each in own

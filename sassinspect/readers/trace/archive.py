@@ -15,7 +15,6 @@ from sassinspect.model.arch import Arch
 from sassinspect.model.code import Body, Code, Function, Gap
 from sassinspect.model.launch import Device, Launch
 from sassinspect.model.program import Framework, Program
-from sassinspect.phrases import counted
 from sassinspect.readers.binary.archives import ViewFile
 from sassinspect.readers.binary.payload import excess_of
 from sassinspect.readers.elf.cubin import Cubin
@@ -25,7 +24,7 @@ from sassinspect.readers.io.spool import spooled
 from sassinspect.readers.trace import stored
 from sassinspect.readers.trace.detect import MANIFEST
 from sassinspect.readers.trace.events import Events
-from sassinspect.readers.trace.launches import NOTHING, release_of, shared
+from sassinspect.readers.trace.launches import NOTHING, release_of, shared, warn_of_untimed
 
 KIND = "trace"
 
@@ -44,8 +43,7 @@ def read(source: Source, request: Request) -> Program:
         raise DamageError("its timeline holds no launch (damaged)")
     if not manifest.complete:
         request.warn(source, "the run or its recording ended badly, so launches may be missing")
-    if untimed := sum(launch.duration_ns is None for launch in launches):
-        request.warn(source, f"the time is not known for {counted(untimed, 'launch')} of {len(launches):,}")
+    warn_of_untimed(launches, source, request)
     # With two frameworks in one run, a kernel may be of either.
     only = manifest.frameworks[0] if len(manifest.frameworks) == 1 else None
     return Program(

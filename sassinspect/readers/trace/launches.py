@@ -1,9 +1,13 @@
 """What the readers of traces share in making a million launches, each of which must be small."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar
+
+from sassinspect.model.launch import Launch
+from sassinspect.phrases import counted
+from sassinspect.readers.io.source import Request, Source
 
 Value = TypeVar("Value")
 
@@ -22,6 +26,11 @@ class _Seen(dict[Any, Any]):
 def shared() -> Callable[[Value], Value]:
     """A function that gives one object for all equal values."""
     return _Seen().__getitem__
+
+
+def warn_of_untimed(launches: Sequence[Launch], source: Source, request: Request) -> None:
+    if untimed := sum(launch.duration_ns is None for launch in launches):
+        request.warn(source, f"the time is not known for {counted(untimed, 'launch')} of {len(launches):,}")
 
 
 def release_of(version: str) -> tuple[int, ...]:

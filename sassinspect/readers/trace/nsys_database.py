@@ -20,7 +20,7 @@ from sassinspect.readers.autograd import BACKWARD, of_caller
 from sassinspect.readers.io import pages
 from sassinspect.readers.io.checked import DamageError, NotOursError
 from sassinspect.readers.io.source import Request, Source
-from sassinspect.readers.trace.launches import NOTHING, amount, shared, whole
+from sassinspect.readers.trace.launches import NOTHING, amount, shared, warn_of_untimed, whole
 from sassinspect.readers.trace.spans import Moment, Spans
 
 KIND = "Nsight Systems trace"
@@ -148,7 +148,7 @@ def _read(database: _Database, source: Source, request: Request) -> Program:
             metrics=NOTHING,
             is_traced=True,
             rounded=NOTHING,
-            duration_ns=end - start if start is not None and end is not None and end >= start else None,
+            duration_ns=end - start if start is not None and end is not None and end > start else None,
             process=_process(owner),
             ranges=ranges[number],
             start_ns=None if start is None else start - first,
@@ -159,6 +159,7 @@ def _read(database: _Database, source: Source, request: Request) -> Program:
         )
         for number, (start, end, device, stream, call, owner, graph, node, facts) in enumerate(rows)
     )
+    warn_of_untimed(launches, source, request)
     return Program(source.name, KIND, launches=launches, framework=nvtx.framework)
 
 

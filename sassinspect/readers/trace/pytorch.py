@@ -19,7 +19,7 @@ from sassinspect.phrases import counted
 from sassinspect.readers.io.checked import NotOursError
 from sassinspect.readers.io.source import Request, Source
 from sassinspect.readers.trace.events import Events
-from sassinspect.readers.trace.launches import NOTHING, amount, release_of, shared, whole
+from sassinspect.readers.trace.launches import NOTHING, amount, release_of, shared, warn_of_untimed, whole
 from sassinspect.readers.trace.operators import MODULE, Host
 from sassinspect.readers.trace.spans import Moment, Thread
 
@@ -109,6 +109,7 @@ def read(source: Source, request: Request) -> Program:
         launches = tuple(
             trace.launches(devices, Device(arch=target_or_family(request.arch) if is_amd else None))
         )
+        warn_of_untimed(launches, source, request)
     elif trace.has_counters:
         launches = tuple(_counted_launches(source, request, devices))
     else:
@@ -223,6 +224,8 @@ class _Trace:
         described = cache(_described)
         # Some releases give a kernel whose times were lost the start 0.
         first = next((kernel.start for kernel in self.kernels if kernel.start), 0.0)
+        # No kernel takes no time, except in the releases that write whole microseconds.
+        shortest = 1e-3 if any(kernel.duration % 1 for kernel in self.kernels) else 0
         for number, (kernel, moment) in enumerate(zip(self.kernels, moments, strict=True)):
             call = self.calls.get(kernel.correlation)
             facts = described(kernel.facts, call.facts if call else ("", b"", b""))
@@ -234,7 +237,7 @@ class _Trace:
                 metrics=NOTHING,
                 is_traced=True,
                 rounded=NOTHING,
-                duration_ns=round(kernel.duration * 1e3) if kernel.duration >= 0 else None,
+                duration_ns=round(kernel.duration * 1e3) if kernel.duration >= shortest else None,
                 blocks=blocks,
                 threads_per_block=threads,
                 registers=registers,

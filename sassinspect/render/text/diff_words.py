@@ -54,7 +54,9 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         before = sum(bool(each.old and each.old.has_matrix) for each in pairs)
         after = sum(bool(each.new) and each.verdict not in (Verdict.NONE, Verdict.UNKNOWN) for each in pairs)
         if before != after and len(comparison.differences) > 1:
-            yield f"Kernels with matrix instructions: {before:,} → {after:,}."
+            sides = (*comparison.old.kernels, *comparison.new.kernels)
+            which = "known to have" if any(each.verdict is Verdict.UNKNOWN for each in sides) else "with"
+            yield f"Kernels {which} matrix instructions: {before:,} → {after:,}."
         old_ns, new_ns = _total_ns(comparison.old), _total_ns(comparison.new)
         if old_ns and new_ns:
             yield f"Time of all launches: {duration(old_ns)} → {duration(new_ns)}{_growth(old_ns, new_ns)}."
