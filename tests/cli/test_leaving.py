@@ -59,7 +59,9 @@ def test_a_signal_ends_the_disassembler_and_removes_its_files(arguments, number,
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.02)
         getattr(os, send)(process.pid, number)
-        assert (process.wait(30), process.stderr.read()) == (128 + number, b"")
+        # Python ends by SIGINT itself if that once interrupted an `exec`. A shell shows 130 for both.
+        assert process.wait(30) in (128 + number, -signal.SIGINT)
+        assert process.stderr.read() == b""
     assert has_ended(pid_file)
     assert not list(temporary.iterdir())
 

@@ -29,6 +29,8 @@ START = ("init", ("loads", 1, WITH), ("module", 10), ("function", 11, 10))
 SECOND = (("loads", 2, WITHOUT), ("module", 20), ("function", 21, 20))
 FIXTURE = CORPORA / "traces/version1.trace.zip"
 AUTOGRAD = "autograd::engine::evaluate_function: MmBackward0"
+#: A launch without times is placed by the host's clock and the other by the GPU's, so either may be first.
+TIMED_AND_NOT = ([1000, None], [None, 1000])
 
 
 def launch(function=11, nanoseconds=1000, verb="launch"):
@@ -195,13 +197,13 @@ def test_child_processes(trace, tools, tmp_path):
 
 def test_a_launch_that_failed_is_none_and_one_that_never_ended_has_no_time(trace):
     outcome = trace(*START, "fails", launch(), launch(), launch(11, 0))
-    assert outcome.each("duration_ns") == [1000, None]
+    assert outcome.each("duration_ns") in TIMED_AND_NOT
     assert "time is not known for 1 launch of 2" in outcome.stderr[-1]
 
 
 def test_a_crash_keeps_every_launch(trace):
     outcome = trace(*START, launch(), "flush", "busy", launch(), ("raise", signal.SIGKILL.value), status=2)
-    assert outcome.each("duration_ns") == [1000, None]
+    assert outcome.each("duration_ns") in TIMED_AND_NOT
     assert outcome.each("blocks") == [6, 6]
     assert "present" in outcome.stdout
     assert "Killed" in outcome.stderr[-1]

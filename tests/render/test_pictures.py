@@ -160,7 +160,8 @@ def test_an_interrupt_during_layout_leaves_nothing(tmp_path):
             time.sleep(0.05)
         time.sleep(0.3)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(), process.stderr.read()) == (130, b"")
+        assert process.wait() in (130, -signal.SIGINT)  # a shell shows 130 for both
+        assert process.stderr.read() == b""
     assert os.listdir(tmp_path) == ["in.sass"]
     assert not Path("/proc", worker[0]).exists()
 

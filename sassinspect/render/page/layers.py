@@ -13,7 +13,7 @@ from sassinspect.model.launch import Launch
 from sassinspect.names import display_names, shorten
 from sassinspect.render.json.documents import Json
 from sassinspect.render.page.sentences import Links, known, time_text
-from sassinspect.render.text.layers import _rate, shape_text, verdict_text
+from sassinspect.render.text.layers import flop_rate_text, rate_text, shape_text, verdict_text
 from sassinspect.render.words import Words
 
 _LABEL = 72  # characters
@@ -72,9 +72,9 @@ def _figures(row: Row) -> Json:
         "flops": row.flops,
         "bytes": row.bytes,
         "tflops": row.flops / duration_ns / 1e3 if row.flops and duration_ns else None,
-        "tflopsText": _rate(row.flops, row, 1e3) or None,
+        "tflopsText": flop_rate_text(row) or None,
         "gbs": row.bytes / duration_ns if row.bytes and duration_ns else None,
-        "gbsText": _rate(row.bytes, row, 1) or None,
+        "gbsText": rate_text(row.bytes, row, 1) or None,
     }
 
 

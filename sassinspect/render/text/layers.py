@@ -138,8 +138,8 @@ def _columns(rows: Sequence[Row], total_ns: float, *, is_narrow: bool) -> _Colum
         "M×N×K or inputs" if any(row.inputs and not row.problem for row in rows) else "M×N×K": ("<", shapes),
         "runs": (">", [f"{row.runs:,}" if row.launches else "" for row in rows]),
         "time": (">", [percent(row.duration_ns / total_ns) if row.duration_ns else "" for row in rows]),
-        "TFLOP/s": (">", list(map(_flop_rate, rows))),
-        "GB/s": (">", [_rate(row.bytes, row, 1) for row in rows]),
+        "TFLOP/s": (">", list(map(flop_rate_text, rows))),
+        "GB/s": (">", [rate_text(row.bytes, row, 1) for row in rows]),
     }
     columns: _Columns = {
         name: (align, [cell or _ABSENT for cell in cells])
@@ -154,14 +154,14 @@ def _columns(rows: Sequence[Row], total_ns: float, *, is_narrow: bool) -> _Colum
     return columns
 
 
-def _flop_rate(row: Row) -> str:
+def flop_rate_text(row: Row) -> str:
     """Attention's FLOPs are those without a mask, and a causal one saves half."""
-    rate = _rate(row.flops, row, 1e3)
+    rate = rate_text(row.flops, row, 1e3)
     is_bound = row.problem and row.problem.family is Family.ATTENTION and rate[:1].isdigit()
     return f"<={rate}" if is_bound else rate
 
 
-def _rate(amount: int | None, row: Row, per_nanosecond: float) -> str:
+def rate_text(amount: int | None, row: Row, per_nanosecond: float) -> str:
     if not (amount and row.duration_ns):
         return ""
     rate = amount / row.duration_ns / per_nanosecond
