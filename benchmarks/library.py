@@ -2,7 +2,7 @@
 
     python benchmarks/library.py libcublas.so.13 [FILE...] [--cuobjdump]
 
-Each FILE is explained too. cuobjdump takes a quarter of an hour on libcublas.so.13, so it
+Each FILE is explained too. cuobjdump takes 20 minutes on libcublas.so.13, so it
 runs only when asked for, and with it a search that must disassemble every distinct instruction.
 """
 

@@ -75,8 +75,10 @@ def _once(command: list[str], cache: str, *, with_heap: bool) -> Cost:
 
 
 def _sample_heap(pid: int, samples: list[float], ended: threading.Event) -> None:
+    """A new peak is read twice: until a child has started its program, it shows all its parent's memory."""
     while not ended.wait(0.1):
-        samples.append(_heap(pid))
+        if (heap := _heap(pid)) > max(samples):
+            samples.append(min(heap, _heap(pid)))
 
 
 def _heap(pid: int) -> float:
