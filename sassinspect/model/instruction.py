@@ -222,6 +222,11 @@ class IndexStep(Enum):
     DROP = auto()  # keeps only the sign
     NEGATE = auto()  # one of its operands is subtracted
 
+    @classmethod
+    def of_right_shift(cls, constants: list[int]) -> "IndexStep":
+        """Halving shares too little to count as a split, and is how a packed triangle finds its columns."""
+        return cls.DROP if constants == [31] else cls.KEEP if constants == [1] else cls.HIGH
+
 
 class Index(NamedTuple):
     """One of the numbers that tell the executions of an instruction apart."""

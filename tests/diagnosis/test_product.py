@@ -67,6 +67,34 @@ def test_a_row_found_by_taking_the_column_away_is_no_vector():
     assert product(launch_of([*start, *NAIVE[2:]])) != "vector"
 
 
+@pytest.mark.parametrize(("shift", "expected"), [(1, "vector"), (5, "matrix")])
+def test_a_halved_index_is_no_axis(shift, expected):
+    """A packed triangle's column k starts at k(k + 1)/2. Only a longer stay on one value is worth a tile."""
+    lines = ["S2R R3, SR_TID.X", "top: IMAD R7, R6, R6, R6", f"SHF.R.S32.HI R7, RZ, {shift:#x}, R7"]
+    lines += ["IADD3 R2, R7, R3, RZ", "LDG.E R4, [R2.64]", "LDG.E R5, [R6.64]", "FFMA R8, R4, R5, R8"]
+    assert product(launch_of([*lines, *NAIVE[-4:]])) == expected
+
+
+@pytest.mark.parametrize(("weights", "expected"), [(("R5", "R5"), "none"), (("R5", "R6"), "vector")])
+def test_one_factor_for_every_term_only_scales_the_sum(weights, expected):
+    lines = ["S2R R2, SR_TID.X", "LDG.E R5, [R12.64]", "LDG.E R6, [R12.64+0x4]", "top: LDG.E R4, [R2.64]"]
+    lines += ["LDG.E R7, [R2.64+0x4]", f"FFMA R8, R4, {weights[0]}, R8", f"FFMA R8, R7, {weights[1]}, R8"]
+    assert product(launch_of([*lines, "IADD3 R2, R2, 0x8, RZ", *NAIVE[-3:]])) == expected
+
+
+@pytest.mark.parametrize(("vectors", "expected"), [(2, "vector"), (4, "matrix")])
+def test_a_complex_number_is_one_partner(vectors, expected):
+    """A symmetric matrix-vector product uses each value twice, and so does one with two vectors."""
+    lines = ["S2R R2, SR_TID.X", "top: LDG.E.64 R4, [R2.64]"]
+    for number in range(vectors):
+        re, im, sum_re, sum_im = (f"R{20 + 4 * number + part}" for part in range(4))
+        lines += [f"LDG.E.64 {re}, [R6.64+{8 * number:#x}]"]
+        lines += [f"FFMA {sum_re}, R4, {re}, {sum_re}", f"FFMA {sum_re}, -R5, {im}, {sum_re}"]
+        lines += [f"FFMA {sum_im}, R4, {im}, {sum_im}", f"FFMA {sum_im}, R5, {re}, {sum_im}"]
+    stores = [f"STG.E.64 [R10.64+{8 * number:#x}], R{22 + 4 * number}" for number in range(vectors)]
+    assert product(launch_of([*lines, *NAIVE[-5:-2], *stores, "EXIT"])) == expected
+
+
 def test_where_the_code_does_not_tell_it_says_so():
     (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]
     assert ("no telling" in finding["message"], finding["advice"]) == (True, None)

@@ -88,7 +88,7 @@ class Indices:
         values, graph, parts = self._values, self._values.graph, self._union(sources)
         if value.origin is Origin.ENTRY:
             loop = graph.loop_of(value.position)
-            if loop and graph.position(loop.header) == value.position and self._is_written_in(loop, value):
+            if loop and graph.position(loop.header) == value.position and self.is_written_in(loop, value):
                 return parts | {trips_of(loop)}
             index = None if value.position else self._isa.index_at_entry(value.register)
             return parts | {Part(index)} if index else parts
@@ -109,7 +109,7 @@ class Indices:
             return frozenset(part.then("l") for part in whole)
         return frozenset(part.then(letter) for part in parts) | self._known.get(value, frozenset())
 
-    def _is_written_in(self, loop: Loop, value: Value) -> bool:
+    def is_written_in(self, loop: Loop, value: Value) -> bool:
         graph = self._values.graph
         return any(graph.holds(loop, graph.instructions[at].offset) for at in self._values.producers([value]))
 

@@ -8,7 +8,7 @@ sliding window of a convolution is no axis, since all the weights that a value m
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from sassinspect.analysis.dataflow.indices import Indices, Part, Parts, trips_of
@@ -89,7 +89,7 @@ class _Multiplies:
 
     def product_at(self, position: int) -> Product | None:
         a, b = (self._operand(element, position) for element in self._factors[position])
-        if any(map(self._is_elementwise_product, self._factors[position])):
+        if any(map(self._is_elementwise_product, self._factors[position])) or self._only_scales(position):
             return Product.NONE
         if any("c" in part.path for part in a.parts | b.parts):
             return None
@@ -186,9 +186,42 @@ class _Multiplies:
         rows = 1
         if len(partners) >= _FEWEST_ROWS:
             # A window ties all pixels into one row. Yet every weight meets many, and a corner meets one.
-            rows = max(len({self._row_of[each] for each in partners}), self._fewest[self._row_of[element]])
+            fewest = self._fewest[self._row_of[element]] // (2 if self._is_complex(position) else 1)
+            rows = max(len({self._row_of[each] for each in partners}), fewest)
         parts, hidden = self._parts(element[0])
         return _Operand(self._indices.at(position, parts), hidden, len(partners), rows)
+
+    def _is_complex(self, position: int) -> bool:
+        """Whether the multiply is p·r, in a sum with q·s, beside another sum of p·s and q·r."""
+        (p, r), own, sum_at = self._factors[position], self._sum_of.get(position), self._sum_at
+        return any(
+            own == sum_at.get((q, s)) and own != sum_at[p, s] == sum_at[q, r]
+            for s in self._meetings[p] - {r}
+            for q in self._meetings[r] - {p}
+        )
+
+    @cached_property
+    def _sum_at(self) -> Mapping[tuple[_Element, ...], Hashable]:
+        """The sum that two values' product goes to."""
+        return {
+            pair: self._sum_of.get(at) for at, both in self._factors.items() for pair in permutations(both)
+        }
+
+    def _only_scales(self, position: int) -> bool:
+        """Whether a thread's loop sums α·x with one α from before the loop. That is α times a plain sum."""
+        graph, loop = self._values.graph, self._values.graph.loop_of(position)
+        results = (Value(Origin.RESULT, position, name) for name in self._values.effects[position].writes)
+        if not loop or self._ways - {Way.CHAIN} != {Way.LOOP} or self._flow.cyclic.isdisjoint(results):
+            return False
+        terms = (
+            factors
+            for at, factors in self._factors.items()
+            if self._sum_of.get(at) == self._sum_of.get(position) and graph.loop_of(at) is loop
+        )
+        return any(
+            not self._indices.is_written_in(loop, value)
+            for value, _ in set(self._factors[position]).intersection(*terms)
+        )
 
     def _parts(self, value: Value) -> tuple[Parts, Parts]:
         """The indices of the loads behind a value, and others that it may depend on."""

@@ -9,7 +9,7 @@ def index_step(instruction: Instruction) -> Index | IndexStep:
     if operation.startswith("mbcnt"):
         return Index("thread", "v0")
     if operation.startswith(("lshr", "ashr", "mul_hi")):
-        return IndexStep.DROP if numbers == [31] else IndexStep.HIGH
+        return IndexStep.of_right_shift(numbers)
     if operation.startswith("bfe") and numbers:
         return IndexStep.HIGH if numbers[0] & 31 else IndexStep.LOW
     if operation.startswith("and_b") and numbers:

@@ -21,7 +21,7 @@ def index_step(instruction: Instruction) -> Index | IndexStep:
         if special.text in _LEVELS:
             return Index(_LEVELS[special.text], "".join(special.suffixes))
     if opcode == "SHR" or (opcode == "SHF" and "R" in modifiers):
-        return IndexStep.DROP if numbers == [31] else IndexStep.HIGH
+        return IndexStep.of_right_shift(numbers)
     if (opcode in ("IMAD", "IMUL") and "HI" in modifiers) or opcode == "BFE":
         return IndexStep.HIGH
     if (opcode == "LOP3" and len(numbers) == 2 and numbers[1] in _AND) or (
