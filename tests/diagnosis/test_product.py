@@ -95,6 +95,18 @@ def test_a_complex_number_is_one_partner(vectors, expected):
     assert product(launch_of([*lines, *NAIVE[-5:-2], *stores, "EXIT"])) == expected
 
 
+def test_a_band_that_slides_over_a_staged_vector_is_not_ruled_out():
+    lines = [
+        "S2R R2, SR_TID.X",
+        "S2R R6, SR_TID.X",
+        "S2R R3, SR_CTAID.X",
+        "LDG.E R7, [R3.64]",
+        "STS [R6], R7",
+    ]
+    lines += ["IADD3 R2, R2, R3, RZ", "BAR.SYNC 0x0", "top: LDG.E R4, [R2.64]", "LDS R5, [R6]"]
+    assert product(launch_of([*lines, *NAIVE[4:]])) is None
+
+
 def test_where_the_code_does_not_tell_it_says_so():
     (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]
     assert ("no telling" in finding["message"], finding["advice"]) == (True, None)

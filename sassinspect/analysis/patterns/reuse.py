@@ -102,6 +102,10 @@ class _Multiplies:
         for streamed, reused, has_axis in ((a, b, across[1]), (b, a, across[0])):
             if (has_axis or reused.partners > 2) and streamed.has_all_of(reused):
                 return Product.NONE if self._rewrites(streamed) else Product.VECTOR
+        # A banded matrix has the indices of its vector, which is staged so that threads can share it.
+        is_staged = [value in self._shared_loads for value, _ in self._factors[position]]
+        if sum(is_staged) == 1 and not self._rewrites(b if is_staged[0] else a):
+            return None
         return Product.NONE if a.has_all_of(b) and b.has_all_of(a) else None
 
     def streams(self, position: int) -> bool:
