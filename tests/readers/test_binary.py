@@ -107,6 +107,16 @@ def test_a_magic_number_is_found_across_the_edge_of_a_window(gap):
     assert pages.find(memoryview(bytes(gap) + b"magic" + bytes(9)), [b"no", b"magic"], 0, gap + 1) == gap
 
 
+@pytest.mark.parametrize("filler", [b"\0", b"mag\0", b"agm", random.Random(0).randbytes(1 << 16)], ids=len)
+@pytest.mark.parametrize("needle", [b"magic", b"\x01\x02\x03"])
+def test_a_magic_number_is_found_at_any_alignment_among_parts_of_it(filler, needle):
+    edge = sum(256 << shift for shift in range(0, 11, 2))  # where the first of the largest windows ends
+    noise = filler * (2 * edge // len(filler))
+    for gap in (*range(edge - 6, edge + 3), edge + 1000, edge + 1001):
+        for data in (noise[:gap] + needle, noise[:gap] + needle + noise[:edge]):
+            assert pages.find(memoryview(data), [b"absent", needle], 0, len(data)) == data.find(needle) == gap
+
+
 def test_origins_inside_archives_name_each_member():
     library = static_library({"a_long_object_name.cu.o": host({".nv_fatbin": fatbin(entry(SMALL, 80))})})
     large = host({".rodata": bytes(5 << 20) + NEWER})

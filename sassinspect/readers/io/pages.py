@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 _FIRST_WINDOW, _LAST_WINDOW = 1 << 8, 1 << 18
 _RELEASE_EVERY = 1 << 25
+_SIFTED_WINDOW = 1 << 17  # and larger
+_MOST_PLACES = 256  # in a window, that are looked at one by one
 
 
 def release(data: memoryview) -> None:
@@ -25,7 +27,7 @@ def find(data: memoryview, needles: Sequence[bytes], start: int, end: int) -> in
     while start < end:
         window = bytes(data[start : start + size + overlap])
         reach = min(size, end - start)
-        possible = (needle for needle in needles if needle[0] in window)  # zeros are slow to search through
+        possible = (needle for needle in needles if _may_hold(window, needle))
         if hits := [at for needle in possible if 0 <= (at := window.find(needle)) < reach]:
             return start + min(hits)
         if start // _RELEASE_EVERY != (start + size) // _RELEASE_EVERY:
@@ -33,3 +35,20 @@ def find(data: memoryview, needles: Sequence[bytes], start: int, end: int) -> in
         start += size
         size = min(4 * size, _LAST_WINDOW)
     return None
+
+
+def _may_hold(window: bytes, needle: bytes) -> bool:
+    """Quicker than `bytes.find`. Wherever a needle lies, two of its first three bytes are an aligned pair."""
+    if needle[0] not in window:
+        return False
+    if len(window) < _SIFTED_WINDOW or len(needle) < 3:
+        return True
+    import numpy as np
+
+    pairs = np.frombuffer(window, "<u2", len(window) // 2)
+    is_part = pairs == int.from_bytes(needle[0:2], "little")
+    is_part |= pairs == int.from_bytes(needle[1:3], "little")
+    places = 2 * is_part.nonzero()[0]
+    return len(places) > _MOST_PLACES or any(
+        needle in window[max(at - 1, 0) : at + len(needle)] for at in places.tolist()
+    )
