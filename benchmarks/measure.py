@@ -1,5 +1,6 @@
 """Runs commands as whole processes, and prints what they cost beside a peer."""
 
+import compileall
 import os
 import shlex
 import subprocess
@@ -12,6 +13,8 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+
+import sassinspect
 
 SASSINSPECT = [sys.executable, "-m", "sassinspect"]
 
@@ -35,6 +38,8 @@ def run_in_turn(
     Each starts with an empty cache. Those in `again` run a second time, with the cache that they left.
     Only the first round samples the heap, since that takes time from a command that uses every core.
     """
+    # As pip does. A checkout would else be compiled in every run where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(Path(sassinspect.__file__).parent, quiet=1)
     costs = defaultdict(list)
     for number, (name, command) in product(range(rounds), commands.items()):
         with tempfile.TemporaryDirectory() as cache:
