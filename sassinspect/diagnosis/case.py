@@ -12,7 +12,7 @@ from sassinspect.analysis.function import FunctionAnalysis, analyses_of
 from sassinspect.analysis.patterns.arithmetic import Products, Way, Work, work_of
 from sassinspect.analysis.patterns.reuse import Reuse
 from sassinspect.analysis.patterns.stubs import Stub, stub_of
-from sassinspect.analysis.patterns.widening import widening
+from sassinspect.analysis.patterns.widening import Widening, widening
 from sassinspect.analysis.profile.traffic import (
     Traffic,
     accessed_bytes,
@@ -57,6 +57,7 @@ class Case:
         self.device = kernel.device if kernel.device.arch else kernel.device._replace(arch=kernel.arch)
         self.chip = self.profiler.chip(self.device)
         self._graphs = graphs
+        self._widenings: dict[tuple[FunctionAnalysis, tuple[int, ...]], Widening | None] = {}
         self.sums_split_product = False  # each of its launches sums the parts that the one before it made
 
     @cached_property
@@ -114,8 +115,14 @@ class Case:
         if self.multiplies or not self.products:
             return self.number_type
         analysis, products, _ = self.products[0]
-        widened = widening(analysis.values, products.positions)
+        widened = self.widening(analysis, products.positions)
         return widened.narrow if widened else products.number_type
+
+    def widening(self, analysis: FunctionAnalysis, multiplies: Iterable[int]) -> Widening | None:
+        """Of the operands of some multiplies. Several rules ask, and following values is slow."""
+        if (key := (analysis, tuple(multiplies))) not in self._widenings:
+            self._widenings[key] = widening(analysis.values, key[1])
+        return self._widenings[key]
 
     @cached_property
     def forms(self) -> list[MatrixForm]:

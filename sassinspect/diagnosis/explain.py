@@ -19,7 +19,7 @@ from sassinspect.diagnosis.owners import Owner
 from sassinspect.diagnosis.rules import INPUT_RULES, findings_of
 from sassinspect.diagnosis.setting import Setting, setting_of
 from sassinspect.diagnosis.survey import Survey
-from sassinspect.diagnosis.trifles import trifles_among
+from sassinspect.diagnosis.trifles import is_settled, trifles_among
 from sassinspect.model.code import Function
 from sassinspect.model.finding import Fact, Finding
 from sassinspect.model.kernel import Kernel, Product
@@ -49,7 +49,7 @@ class Explanation:
     findings: tuple[Finding, ...]  # on the whole input
     kernels: Mapping[Kernel, tuple[Finding, ...]]  # every entry, the top ones first
     detailed: tuple[Kernel, ...]  # the top ones; the others have only the findings that need no decoding
-    graphs: Mapping[Function, Graph]  # of the detailed ones; each is built when it is first asked for
+    graphs: Mapping[Function, Graph]  # of those decoded; each is built when it is first asked for
     warnings: tuple[str, ...]
     is_brief: bool = False  # there are too many kernels to show each, and none was asked for
     setting: Setting = field(default_factory=Setting)
@@ -91,13 +91,15 @@ def explain(
             f"only the top {len(detailed)} of {len(survey.kernels):,} kernels are explained in full; "
             "see -k, --top and --all"
         )
-    trifles = trifles_among(detailed, survey) if in_short and may_be_brief else ()
+    setting = setting_of(survey)
+    is_short = in_short and may_be_brief
+    trifles = trifles_among(detailed, survey) if is_short else ()
     detailed = [kernel for kernel in detailed if kernel not in trifles]
-    graphs = Graphs(function for kernel in detailed for function in kernel.functions)
+    settled = {kernel for kernel in detailed if is_short and is_settled(Case(kernel, {}, setting))}
+    chosen = dict.fromkeys(kernel for kernel in detailed if kernel not in settled)
+    graphs = Graphs(function for kernel in chosen for function in kernel.functions)
     if with_graphs:
         list(graphs)
-    chosen = set(detailed)
-    setting = setting_of(survey)
     cases = [Case(kernel, graphs if kernel in chosen else {}, setting) for kernel in survey.ranked()]
     with_code = [case for case in cases if case.kernel in chosen and case.kernel.has_code]
     concluded = conclude(with_code, graphs, survey.warnings)
@@ -120,7 +122,8 @@ def explain(
             _ = findings[kernel]
     general = tuple(finding for rule in INPUT_RULES for finding in rule(survey, cases))
     overview = overview_of(cases, findings, general, splits)
-    if trifles and (general or not overview):  # what is said of the whole input must rest on all of it
+    # Without an overview there is no short form. What is said of the whole input must rest on all of it.
+    if ((trifles or settled) and not overview) or (trifles and general):
         return explain(survey, top)
     return Explanation(
         survey,

@@ -1,7 +1,10 @@
-"""The kernels of a profile that its short explanation does not look into, since no time is at stake."""
+"""The kernels of a profile that its short explanation does not decode, since no fix could come of it."""
 
 from collections.abc import Sequence
 
+from sassinspect.analysis.profile.traffic import may_stream
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.tuning import may_be_tuned
 from sassinspect.diagnosis.overview import LEAST_AT_STAKE
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.instruction import Class
@@ -23,6 +26,11 @@ def trifles_among(kernels: Sequence[Kernel], survey: Survey) -> set[Kernel]:
         if (left_ns := left_ns - (kernel.duration_ns or 0)) >= 0:
             trifles.add(kernel)
     return trifles if sum(kernel.instructions or 0 for kernel in trifles) >= _FEWEST_INSTRUCTIONS else set()
+
+
+def is_settled(case: Case) -> bool:
+    """Whether it worked on the matrix units, and its code can show only what its caller cannot change."""
+    return case.kernel.verdict is Verdict.USED and not may_be_tuned(case) and not may_stream(case.matrix)
 
 
 def _is_ordinary(kernel: Kernel) -> bool:

@@ -1,11 +1,11 @@
 """How fast a kernel's data came from memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from sassinspect.analysis.flops.totals import sum_of, tensor_flops_of
 from sassinspect.analysis.function import FunctionAnalysis
-from sassinspect.model.instruction import bits_of
+from sassinspect.model.instruction import Form, bits_of
 from sassinspect.model.kernel import Kernel
 from sassinspect.profilers import profiler
 
@@ -66,12 +66,20 @@ def streamed_bytes(kernel: Kernel, analyses: Sequence[FunctionAnalysis]) -> int 
             return None
         for at in filter(analysis.ran, analysis.matrix_positions):
             matrix = analysis.matrix(at)
-            if not (
-                matrix and matrix.m and matrix.n and matrix.m >= _WIDE_TILE and matrix.n <= _NARROWEST_TILE
-            ):
+            if not (matrix and matrix.m and matrix.n and _is_sliver(matrix.m, matrix.n)):
                 return None
             columns.add(matrix.n)
     if not columns:
         return None
     by_type = sum_of(map(tensor_flops_of, kernel.launches)).by_type or {}
     return sum(total * bits_of(name) // 8 for name, total in by_type.items()) // (2 * max(columns)) or None
+
+
+def may_stream(forms: Iterable[Form]) -> bool:
+    """Whether the census leaves it open that a kernel has `streamed_bytes`."""
+    shapes = (form.matrix.shape for form in forms if form.matrix)
+    return any(shape is None or _is_sliver(*shape[:2]) for shape in shapes)
+
+
+def _is_sliver(rows: int, columns: int) -> bool:
+    return rows >= _WIDE_TILE and columns <= _NARROWEST_TILE

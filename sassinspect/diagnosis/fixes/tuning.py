@@ -26,13 +26,18 @@ _IN_TRITON = {
 }
 
 
+def may_be_tuned(case: Case) -> bool:
+    """Whether any fault inside its kernel has a step. A library's caller can only pad a matmul's sizes."""
+    return bool(case.owner.language) or (case.family is Family.MATMUL and not case.runs_in("TensorRT"))
+
+
 def step_for(case: Case, step: Fact | None) -> Fact | None:
     """A step that was worded for CUDA or HIP, as this kernel's owner can take it. Most callers cannot."""
     if step is None or case.owner.language == "source":
         return step
     if case.owner.language == "Triton":
         return fact(f"triton-{_IN_TRITON[step.kind]}") if step.kind in _IN_TRITON else None
-    if step.kind != "align" or case.family is not Family.MATMUL or case.runs_in("TensorRT"):
+    if step.kind != "align" or not may_be_tuned(case):
         return None
     if problems := [call.problem for call in case.calls if call.problem.shape]:
         return padding(problems, case.number_type, is_unaligned=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from sassinspect.analysis.patterns.arithmetic import Way
-from sassinspect.analysis.patterns.widening import widening
 from sassinspect.diagnosis.case import Case, Sums, evidence_at, forms_at, place_of
 from sassinspect.diagnosis.fixes.routes import batching, hardware_for, to_matrix_units
 from sassinspect.diagnosis.network import product_layers
@@ -36,7 +35,7 @@ def widened_operands(case: Case) -> Iterator[Finding]:
     else:
         multiplies = [(analysis, list(products.positions)) for analysis, products, _ in _main_products(case)]
     for analysis, positions in multiplies:
-        if positions and (widened := widening(analysis.values, positions)):
+        if positions and (widened := case.widening(analysis, positions)):
             narrow, wide, conversions = widened
             facts = fact("widened", narrow=narrow, wide=wide, multiply=forms_at(analysis, positions, 1))
             evidence = evidence_at(analysis, conversions)
@@ -94,7 +93,7 @@ def _finding(code: str, facts: Fact, case: Case, sums: Sums) -> Finding:
 
 def _type_to_multiply(case: Case, sums: Sums) -> str:
     """That of the data, if it was widened from one that the matrix units take."""
-    widened = widening(sums.analysis.values, sums.products.positions)
+    widened = case.widening(sums.analysis, sums.products.positions)
     is_narrow = widened and case.chip and widened.narrow in case.chip.matrix_types
     return widened.narrow if widened and is_narrow else sums.products.number_type
 

@@ -28,8 +28,8 @@ _BAD_ADDRESS = re.compile(r"at address 0x([0-9a-f]+)")
 _NOP = bytes.fromhex("1879000000000000 0000000000c00f00")
 _MOST_RUNS = 4  # on one stretch of code. As a rule, the first names all illegal words
 _MOST_STRETCHES = 16  # of one piece: enough to find one damaged function among 200 by halving
-# nvdisasm starts in the time that it takes for 15,000 instructions, so smaller pieces gain nothing.
-_SMALLEST_PIECE_BYTES = 15_000 * WORD_BYTES
+# nvdisasm starts in the time that it takes for 20,000 instructions, so smaller pieces gain little.
+_SMALLEST_PIECE_BYTES = 7_500 * WORD_BYTES
 _LARGEST_PIECE_BYTES = 100_000 * WORD_BYTES
 _MOST_AT_ONCE = 4  # each takes about 100 MB
 _FIRST_SPECIFIC = 90
