@@ -10,6 +10,7 @@ import networkx as nx
 import pytest
 
 import sassinspect
+from tests.amd import require_objdump
 from tests.listings import FFMA, HMMA, listing
 from tests.paths import CORPORA, ROOT
 
@@ -163,6 +164,7 @@ def test_the_assertion_never_passes_by_default(rules, error):
 
 
 def test_a_triton_kernel_for_amd():
+    require_objdump("gfx942")
     assembly = gzip.decompress((CORPORA / "amd/matrix.gfx942.s.gz").read_bytes()).decode()
     for stages in ({"amdgcn": assembly}, {"hsaco": (CORPORA / "amd/matrix.gfx942.hsaco").read_bytes()}):
         gemm = sassinspect.load(SimpleNamespace(asm=stages)).kernel("gemm")

@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 
 from sassinspect.model.launch import Device
+from tests.amd import require_objdump
 from tests.commands import codes, document, named
 from tests.paths import CORPORA, SHARED, needs_shared
 from tests.profiles import DRAM, HMMA, explained, launch_of, said
@@ -33,6 +34,8 @@ def product(*launches):
 
 @pytest.mark.parametrize("file", BUILDS)
 def test_each_kernel_is_what_its_name_says(file):
+    if "gfx" in file:
+        require_objdump("gfx942")
     kernels = document("explain", CORPORA / file)["kernels"]
     untold = UNTOLD_ON_AMD if "gfx" in file else ()
     assert len(kernels) == 22
@@ -108,6 +111,7 @@ def test_a_band_that_slides_over_a_staged_vector_is_not_ruled_out():
 
 
 def test_where_the_code_does_not_tell_it_says_so():
+    require_objdump("gfx942")
     (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]
     assert ("no telling" in finding["message"], finding["advice"]) == (True, None)
 
