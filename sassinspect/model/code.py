@@ -21,9 +21,10 @@ class Census:
 
     def __init__(self, forms: Sequence[Form], counts: Sequence[int], unguarded_matrix: int) -> None:
         self._forms = forms  # distinct
+        unknown = Class.UNKNOWN  # looking a member up costs more than the rest of these loops
         self._matrix = [column for column, form in enumerate(forms) if form.matrix]
         self._indirect = [column for column, form in enumerate(forms) if form.indirect_call]
-        self._unknown = [column for column, form in enumerate(forms) if form.class_ is Class.UNKNOWN]
+        self._unknown = [column for column, form in enumerate(forms) if form.class_ is unknown]
         self._table = counts
         self._start = 0
         self.unguarded_matrix = unguarded_matrix  # matrix instructions that no predicate can switch off
@@ -83,12 +84,22 @@ class Census:
         return {self._forms[at]: count for at in self._matrix if (count := self._table[self._start + at])}
 
     @property
+    def matrix_instructions(self) -> int:
+        return self._total(self._matrix) if self._matrix else 0
+
+    @property
     def indirect_calls(self) -> int:
-        return sum(self._table[self._start + at] for at in self._indirect) if self._indirect else 0
+        return self._total(self._indirect) if self._indirect else 0
 
     @property
     def unknown(self) -> int:
-        return sum(self._table[self._start + at] for at in self._unknown) if self._unknown else 0
+        return self._total(self._unknown) if self._unknown else 0
+
+    def _total(self, columns: Sequence[int]) -> int:
+        total = 0
+        for column in columns:
+            total += self._table[self._start + column]
+        return total
 
     def _value(self) -> tuple[frozenset[tuple[Form, int]], int]:
         return frozenset(self.items()), self.unguarded_matrix
@@ -187,9 +198,11 @@ class Code:
     @property
     def has_matrix(self) -> bool:
         census = self.function.census
-        if census and census.matrix():
+        if census and census.matrix_instructions:
             return True
-        return bool(self.callees) and any(each.census and each.census.matrix() for each in self.callees)
+        return bool(self.callees) and any(
+            each.census and each.census.matrix_instructions for each in self.callees
+        )
 
     @property
     def agrees_with_older_build(self) -> bool:

@@ -38,9 +38,10 @@ def evidence_in(codes: Sequence[Code]) -> Evidence:
     matrix = unguarded = 0
     for code in codes:
         gaps |= code.gaps
-        if code.has_matrix:
-            matrix += code.matrix().total()
-            unguarded += sum(each.census.unguarded_matrix for each in code.functions if each.census)
+        for function in code.functions:
+            if (census := function.census) and (count := census.matrix_instructions):
+                matrix += count
+                unguarded += census.unguarded_matrix
     return _in_code(bool(matrix), bool(unguarded), matrix > unguarded, gaps) if codes else _NO_CODE
 
 
