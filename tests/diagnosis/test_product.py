@@ -110,6 +110,22 @@ def test_a_band_that_slides_over_a_staged_vector_is_not_ruled_out():
     assert product(launch_of([*lines, *NAIVE[4:]])) is None
 
 
+@pytest.mark.parametrize(
+    ("load", "is_matrix"), [("LDS.128 R{}, [R0]", True), ("LDG.E.128 R{}, [R2.64]", False)]
+)
+def test_a_tile_of_two_rows_is_a_matrix_product_if_both_operands_are_staged(load, is_matrix):
+    """As in cuBLAS's complex GEMMs, whose threads are told apart by bits that are not followed."""
+    lines = ["S2R R0, SR_TID.X", "IADD3 R2, R0, R3, RZ", "LDG.E R9, [R2.64]", "STS [R0], R9", "BAR.SYNC 0x0"]
+    lines += ["top: " + load.format(20), load.format(24), "LDS.128 R28, [R0+0x800]"]
+    for n in range(8):  # four complex values by two
+        a, b, c = 20 + n % 4 * 2, 28 + n // 4 * 2, 32 + 2 * n
+        terms = ((c, a, b), (c + 1, a, b + 1), (c, a + 1, b + 1), (c + 1, a + 1, b))
+        lines += [f"FFMA R{total}, R{x}, R{y}, R{total}" for total, x, y in terms]
+    lines += ["IADD3 R0, R0, 0x10, RZ", "IADD3 R2, R2, 0x10, RZ", "@P0 BRA {top}"]
+    lines += [*(f"STG.E.128 [R10.64+{16 * n:#x}], R{32 + 4 * n}" for n in range(4)), "EXIT"]
+    assert (product(launch_of(lines)) == "matrix") == is_matrix
+
+
 def test_where_the_code_does_not_tell_it_says_so():
     require_objdump("gfx942")
     (finding,) = named(document("explain", CORPORA / BUILDS[2]), "matrix_long_index")["findings"]

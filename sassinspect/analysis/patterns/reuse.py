@@ -97,13 +97,16 @@ class _Multiplies:
         fewest = _FEWEST_ROWS if any(across) or (a.hidden and b.hidden) else _FEWEST_ROWS_ALONE
         if (across[0] or a.rows >= fewest) and (across[1] or b.rows >= fewest):
             return Product.MATRIX
+        is_staged = [value in self._shared_loads for value, _ in self._factors[position]]
+        # A complex GEMM has room for only two rows. A matrix times a few vectors is not staged.
+        if all(is_staged) and min(a.rows, b.rows) > 1 and max(a.rows, b.rows) >= _FEWEST_ROWS:
+            return Product.MATRIX
         if a.hides_remainder or b.hides_remainder:
             return None
         for streamed, reused, has_axis in ((a, b, across[1]), (b, a, across[0])):
             if (has_axis or reused.partners > 2) and streamed.has_all_of(reused):
                 return Product.NONE if self._rewrites(streamed) else Product.VECTOR
         # A banded matrix has the indices of its vector, which is staged so that threads can share it.
-        is_staged = [value in self._shared_loads for value, _ in self._factors[position]]
         if sum(is_staged) == 1 and not self._rewrites(b if is_staged[0] else a):
             return None
         return Product.NONE if a.has_all_of(b) and b.has_all_of(a) else None
