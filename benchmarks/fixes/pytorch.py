@@ -68,9 +68,25 @@ def shapes() -> Iterator[Trial]:
     yield "pad-dimensions", "vocabulary, 50257 to 50304", *heads
     x = noise(65536, 1024, dtype=torch.half)
     yield "pad-dimensions", "MLP width, 2730 to 2736", *(training(mlp(width), x) for width in (2730, 2736))
-    images, last = noise(32, 128, 56, 56, dtype=torch.half), {"memory_format": torch.channels_last}
-    after = training(convnet().to(**last), images.to(**last))
-    yield "channels-last", "fp16 convolutions", training(convnet(), images), after
+
+
+def layouts() -> Iterator[Trial]:
+    def depthwise(taps: int, stride: int) -> nn.Module:
+        return nn.Conv2d(96, 96, taps, stride, taps // 2, groups=96, bias=False)
+
+    def steps(model: Callable[[], nn.Module], x: torch.Tensor) -> tuple[Step, Step]:
+        last = {"memory_format": torch.channels_last if x.dim() == 4 else torch.channels_last_3d}
+        other = x.detach().to(**last).requires_grad_(x.requires_grad)
+        return training(model(), x), training(model().to(**last), other)
+
+    yield "channels-last", "fp16 convolutions", *steps(convnet, noise(32, 128, 56, 56, dtype=torch.half))
+    volumes = noise(8, 64, 32, 56, 56, dtype=torch.half, requires_grad=True)
+    yield "channels-last", "fp16 Conv3d", *steps(partial(nn.Conv3d, 64, 64, 3, padding=1), volumes)
+    for name, dtype in (("fp16", torch.half), ("bf16", torch.bfloat16), ("fp32", torch.float)):
+        for taps, stride in ((3, 2), (7, 1)):
+            x = noise(128, 96, 56, 56, dtype=dtype, requires_grad=True)
+            what = f"{name} depthwise {taps}×{taps}, stride {stride}"
+            yield "channels-last", what, *steps(partial(depthwise, taps, stride), x)
 
 
 def vectors() -> Iterator[Trial]:
@@ -102,5 +118,5 @@ def attention() -> Iterator[Trial]:
 
 
 def trials() -> Iterator[Trial]:
-    for group in (precision, shapes, vectors, attention):
+    for group in (precision, shapes, layouts, vectors, attention):
         yield from group()

@@ -10,6 +10,6 @@ FROM_SHAPES = frozenset(["matrix-vector", "fp32-product", "unaligned-shape", "ba
 FROM_ANY = frozenset(
     """counter-inflated counter-ambiguous counter-rounded wrong-counter counter-not-collected code-missing
     code-incomplete code-elsewhere no-tensor-hardware myelin-fusion layout-conversion product-precision
-    small-launch""".split()  # noqa: SIM905
+    small-launch slow-layout""".split()  # noqa: SIM905
 )
 FINDING_CODES = FROM_CODE | FROM_SHAPES | FROM_ANY

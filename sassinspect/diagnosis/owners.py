@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
+from sassinspect.analysis.shapes.operators import operators_of
 from sassinspect.isa import instruction_set
 from sassinspect.model.kernel import Kernel
 from sassinspect.model.layer import Family
@@ -39,7 +40,7 @@ def owner_of(kernel: Kernel, framework: Framework | None) -> Owner:
         return _owner(entries[0]) if is_tactic else owner
     if framework and framework.name == "TensorRT" and not kernel.launches:
         return _owner(entries[0])  # an engine holds no plugin's code
-    return TRITON if _is_triton(kernel) else USER
+    return TRITON if _is_triton(kernel) else _called_library(kernel) or USER
 
 
 def framework_of(programs: Iterable[Program]) -> Framework | None:
@@ -81,6 +82,13 @@ def layout_job(symbol: str) -> str | None:
 
 
 @lru_cache(maxsize=1 << 14)
+def nchw_role(symbol: str) -> str | None:
+    """By a library's name for it, whether it reorders "into" NCHW or "out_of" it, or is "slow" in it."""
+    roles = _conventions()["nchw"].items() if named_owner(symbol) else ()
+    return next((role for role, text in roles if re.search(text, _name(symbol))), None)
+
+
+@lru_cache(maxsize=1 << 14)
 def named_owner(symbol: str) -> Owner | None:
     """The library whose convention a name follows."""
     name = _name(symbol)
@@ -94,6 +102,18 @@ def _name(symbol: str) -> str:
 
 def _owner(entry: dict[str, Any]) -> Owner:
     return Owner(entry["name"], None, entry.get("framework"), entry.get("switched", False))
+
+
+def _called_library(kernel: Kernel) -> Owner | None:
+    """The library that the innermost operator around each of its launches hands its work to."""
+    vendor = instruction_set(kernel.arch).terms.vendor
+    for entry in _conventions()["owner"] if kernel.launches else ():
+        if entry.get("vendor") == vendor and all(
+            operators and re.search(entry["operators"], operators[-1].name)
+            for operators in map(operators_of, kernel.launches)
+        ):
+            return _owner(entry)
+    return None
 
 
 def _is_triton(kernel: Kernel) -> bool:

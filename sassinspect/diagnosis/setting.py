@@ -1,11 +1,12 @@
 """What a whole input shows of how its kernels were called."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sassinspect.analysis.shapes.problems import call_of
 from sassinspect.diagnosis.myelin_names import is_old_myelin
-from sassinspect.diagnosis.owners import family_named, framework_of, named_owner
+from sassinspect.diagnosis.owners import family_named, framework_of, named_owner, nchw_role
 from sassinspect.diagnosis.survey import Survey
 from sassinspect.model.launch import Launch
 from sassinspect.model.layer import Family, Step
@@ -23,6 +24,7 @@ class Setting(NamedTuple):
     has_loop: bool | None = None  # TensorRT names a layer after a Loop; None where the input has no names
     #: The kernels and layers in a Loop, where TensorRT is of a version whose flags do not reach those.
     beyond_flags: frozenset[str] = frozenset()
+    is_channels_last: bool = False  # its conversions show that its tensors are in NHWC already
 
 
 def setting_of(survey: Survey) -> Setting:
@@ -51,7 +53,14 @@ def setting_of(survey: Survey) -> Setting:
         steps,
         bool(looped) if places else None,
         looped if is_old else frozenset(),
+        _is_channels_last(launches),
     )
+
+
+def _is_channels_last(launches: Sequence[Launch]) -> bool:
+    """A convolution converts one or two operands to the layout that it needs, and then one result back."""
+    roles = Counter(role for launch in launches if (role := nchw_role(launch.name)) in ("into", "out_of"))
+    return max(roles, key=roles.__getitem__, default=None) == "into"  # of equal counts, the earlier
 
 
 def _is_tf32(launch: Launch) -> bool:

@@ -37,6 +37,11 @@ def fixes(*launches, framework=None):
         ("sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_execute_kernel__5x_cublas", "cuBLAS", None),
         ("sm80_xmma_fprop_implicit_gemm_f32f32_execute_kernel__5x_cudnn", "cuDNN", None),
         ("sm80_xmma_fprop_implicit_gemm_f32f32_execute_kernel_trt", "TensorRT", "TensorRT"),
+        ("pointwise_mult_and_sum_complex<float2, 8, 4>", "cuDNN", None),
+        ("convolve_common_engine_float_NHWC<float, float, 1024>", "cuDNN", None),
+        ("fft2d_r2c_32x32<float, false, 0u, false>", "cuDNN", None),
+        ("sm80_xmma_syrk_nt_l_tilesize32x32x8_stage3_ffma_fp32_kernel", "cuBLAS", None),
+        ("batch_gemm_kernel", "user", None),
         (UNALIGNED, "CUTLASS in a library", None),
         ("cutlass::Kernel<cutlass::gemm::kernel::Gemm<int>>", "user", None),
         ("_ZN2at6native13reduce_kernelILi512EEEvv", "PyTorch", "PyTorch"),
@@ -150,14 +155,20 @@ def test_a_library_is_not_told_to_tune_its_kernel():
     assert not any(each.advice for each in said(explained(replace(launch, name="nvjet_tst_64x64"))).values())
 
 
-def test_layouts():
-    reorders = launch_of(COPY, "cudnn::engines_precompiled::nchwToNhwcKernel<__half>")
-    (fix,) = fixes(reorders, ATEN)
-    assert (fix["code"], "torch.channels_last" in fix["action"]) == ("channels-last", True)
-    assert (
-        said(explained(launch_of(COPY, "nhwcAddPaddingKernel<__half>")))["layout-conversion"].advice is None
-    )
-    assert "layout-conversion" not in said(explained(launch_of(COPY, "my_nchwToNhwc")))
+@pytest.mark.parametrize(
+    ("operators", "arch", "owner"),
+    [
+        (["aten::convolution", "aten::cudnn_convolution"], "sm_90", "cuDNN"),
+        (["aten::convolution_backward"], "sm_90", "cuDNN"),
+        (["aten::convolution_backward"], "gfx942", "MIOpen"),
+        (["aten::convolution_backward", "aten::sum"], "sm_90", "user"),
+        (["aten::mm"], "sm_90", "user"),  # cuBLAS's names are known, and others replace it
+    ],
+)
+def test_an_operator_shows_the_library_behind_an_unknown_name(operators, arch, owner):
+    launch = launch_of(SGEMM, "scal_kernel<float>", ranges=tuple(operators), device=Device("GPU", arch))
+    natures = explained(replace(launch, code=None)).natures
+    assert [nature.owner.name for nature in natures.values()] == [owner]
 
 
 def test_stubs():

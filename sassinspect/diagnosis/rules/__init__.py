@@ -29,6 +29,7 @@ RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     target.emulated_mma,
     target.stub,
     memory.layout_conversion,
+    memory.slow_layout,
     products.sums_of_products,
     scalar_work.other_work,
     shapes.matrix_vector,

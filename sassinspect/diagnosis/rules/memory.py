@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.layouts import to_channels_last
 from sassinspect.diagnosis.fixes.routes import batching
-from sassinspect.diagnosis.fixes.switches import switch
-from sassinspect.diagnosis.owners import layout_job
+from sassinspect.diagnosis.owners import layout_job, nchw_role
 from sassinspect.model.finding import Finding, Measurement, fact
 from sassinspect.model.kernel import Verdict
 from sassinspect.model.layer import Family
@@ -41,7 +41,12 @@ def layout_conversion(case: Case) -> Iterator[Finding]:
     job = None if case.owner.language else layout_job(case.kernel.name)
     if not job or case.kernel.verdict not in (Verdict.NONE, Verdict.UNKNOWN) or case.products:
         return
-    has_step = job == "reorders" and not case.runs_in("TensorRT")
-    step = fact("channels-last", setting=switch("channels-last", case.framework)) if has_step else None
     finding = Finding("layout-conversion", fact(f"layout-{job}", owner=case.owner.name))
-    yield finding.advised(step, 1, fact("converts-layout"))
+    step, share = to_channels_last(case) if job == "reorders" else (None, 0)
+    yield finding.advised(step, share, fact("converts-layout"))
+
+
+def slow_layout(case: Case) -> Iterator[Finding]:
+    step, share = to_channels_last(case) if nchw_role(case.kernel.name) == "slow" else (None, 0)
+    if step:
+        yield Finding("slow-layout", fact("nchw-depthwise")).advised(step, share, fact("is-nchw-depthwise"))

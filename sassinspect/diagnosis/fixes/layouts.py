@@ -1,0 +1,36 @@
+"""The step that spares a convolution its conversions, for the tensors that it has."""
+
+from collections import defaultdict
+
+from sassinspect.analysis.shapes.problems import call_of
+from sassinspect.diagnosis.case import Case
+from sassinspect.diagnosis.fixes.switches import switch
+from sassinspect.model.finding import Fact, fact
+from sassinspect.model.launch import Launch
+
+#: By a tensor's number of dimensions: the layout, and what its switch does. PyTorch has none for Conv1d.
+_LAYOUTS = {4: ("NHWC", "channels-last"), 5: ("NDHWC", "channels-last-3d")}
+_IMAGES = 4
+
+
+def to_channels_last(case: Case) -> tuple[Fact | None, float]:
+    """The step, and the share of the kernel's time that is spent on tensors which can take it."""
+    if case.setting.is_channels_last or case.runs_in("TensorRT"):
+        return None, 0
+    time: dict[int, float] = defaultdict(float)
+    for launch in case.kernel.launches:
+        time[_dimensions(launch)] += launch.duration_ns or 1
+    is_known = any(time)
+    ranks = [rank for rank in _LAYOUTS if rank in time]
+    if is_known and not ranks:
+        return None, 0
+    rank = max(ranks, key=time.__getitem__, default=_IMAGES)
+    layout, does = _LAYOUTS[rank]
+    step = fact("channels-last", layout=layout, setting=switch(does, case.framework), is_known=is_known)
+    return step, time[rank] / sum(time.values()) if is_known else 1
+
+
+def _dimensions(launch: Launch) -> int:
+    """Of the first tensor that its operator was given. Zero where that is not known."""
+    call = call_of(launch)
+    return len(call.operator.sizes[0]) if call and call.operator.sizes else 0
