@@ -41,6 +41,8 @@ def fixes(*launches, framework=None):
         ("convolve_common_engine_float_NHWC<float, float, 1024>", "cuDNN", None),
         ("fft2d_r2c_32x32<float, false, 0u, false>", "cuDNN", None),
         ("sm80_xmma_syrk_nt_l_tilesize32x32x8_stage3_ffma_fp32_kernel", "cuBLAS", None),
+        ("xmma_new::gemm::kernel<xmma_new::implicit_gemm::fprop::Kernel_traits<int>>", "cuDNN", None),
+        ("epilogue::impl::globalKernel<float, float, float, true, true>", "cuBLAS", None),
         ("batch_gemm_kernel", "user", None),
         (UNALIGNED, "CUTLASS in a library", None),
         ("cutlass::Kernel<cutlass::gemm::kernel::Gemm<int>>", "user", None),
