@@ -92,7 +92,7 @@ def explain(
             "see -k, --top and --all"
         )
     setting = setting_of(survey)
-    is_short = in_short and may_be_brief
+    is_short = in_short and may_be_brief and all(kernel.duration_ns for kernel in survey.kernels)
     trifles = trifles_among(detailed, survey) if is_short else ()
     detailed = [kernel for kernel in detailed if kernel not in trifles]
     settled = {kernel for kernel in detailed if is_short and is_settled(Case(kernel, {}, setting))}

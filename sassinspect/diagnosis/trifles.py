@@ -16,8 +16,6 @@ _FEWEST_INSTRUCTIONS = 10_000  # leaving out fewer is not worth a vaguer line
 
 def trifles_among(kernels: Sequence[Kernel], survey: Survey) -> set[Kernel]:
     """The shortest kernels without a matrix instruction, where others did work on the matrix units."""
-    if not all(kernel.duration_ns for kernel in survey.kernels):
-        return set()
     if not any(kernel.verdict is Verdict.USED for kernel in survey.kernels):
         return set()  # then any of them may be the product that the user is asking about
     left_ns = _MOST_TIME * sum(kernel.duration_ns or 0 for kernel in survey.kernels)

@@ -72,4 +72,4 @@ def link_module(
 def _may_hold_matrix(name: str, function: Function | None) -> bool:
     if function is None:
         return name not in _RUNTIME and not name.startswith(_SYSTEM_CALL)
-    return function.census is None or bool(function.census.matrix())
+    return function.census is None or bool(function.census.matrix_instructions)

@@ -164,9 +164,10 @@ def test_the_assertion_never_passes_by_default(rules, error):
 
 
 def test_a_triton_kernel_for_amd():
-    require_objdump("gfx942")
     assembly = gzip.decompress((CORPORA / "amd/matrix.gfx942.s.gz").read_bytes()).decode()
     for stages in ({"amdgcn": assembly}, {"hsaco": (CORPORA / "amd/matrix.gfx942.hsaco").read_bytes()}):
+        if "hsaco" in stages:
+            require_objdump("gfx942")
         gemm = sassinspect.load(SimpleNamespace(asm=stages)).kernel("gemm")
         assert (gemm.arch, gemm.matrix_opcodes) == ("gfx942", {"v_mfma_f32_16x16x16_f16": 1})
 

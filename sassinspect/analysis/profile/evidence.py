@@ -135,7 +135,7 @@ def _by_instruction(code: Code, detail: Detail) -> _Counts | None:
     issued: Counter[str] = Counter()
     working: Counter[str] | None = Counter()
     for function in code.functions:
-        if function is not code.function and function.census and not function.census.matrix():
+        if function is not code.function and function.census and not function.census.matrix_instructions:
             continue
         counts = detail.instructions.get(function)
         if counts is None or counts.executed is None:
@@ -174,7 +174,7 @@ def working_counts(function: Function, counts: InstructionCounts) -> dict[int, i
 @lru_cache(maxsize=1 << 10)
 def _matrix_positions(function: Function) -> dict[str, list[int]]:
     positions: dict[str, list[int]] = {}
-    if function.census and function.census.matrix():
+    if function.census and function.census.matrix_instructions:
         for position, form in enumerate(instruction_set(function.arch).forms(function)):
             if form.matrix:
                 positions.setdefault(form.name, []).append(position)
