@@ -8,6 +8,7 @@ import ctypes
 import sys
 import threading
 import warnings
+import zlib
 
 import torch
 
@@ -17,7 +18,8 @@ cuda = None if sys.argv[1:] else ctypes.CDLL("libcuda.so.1")
 
 def call(verb, text=""):
     if cuda:
-        cuda.replay_line(f"{verb} 11 1000 1 1 {text}\n".encode())
+        function = zlib.crc32(text.encode())  # each kernel has a handle of its own
+        cuda.replay_line(f"{verb} {function} 1000 1 1 {text}\n".encode())
 
 
 def convolution(x, weight, *rest):

@@ -36,7 +36,8 @@ static __thread char in_resource_callback;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint8_t *buffer;
 static size_t size, filled, dropped;
-static uint32_t correlation;
+static _Atomic uint32_t calls;
+static __thread uint32_t correlation;  // of the thread's last call
 static uint64_t gpu_time;
 
 CUresult cuDriverGetVersion(int *version) { return *version = atoi(getenv("STAND_IN_DRIVER") ?: "13000"), 0; }
@@ -120,7 +121,7 @@ static char lazy_path[4096];
 static void (*meanwhile)(void);
 static void call(CUpti_CallbackId id, void *arguments, const char *symbol) {
   CUresult result = next_result;
-  CUpti_CallbackData data = {.functionParams = arguments, .symbolName = symbol, .correlationId = ++correlation};
+  CUpti_CallbackData data = {.functionParams = arguments, .symbolName = symbol, .correlationId = correlation = ++calls};
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   if (lazy_module) load(lazy_module, lazy_path);
   if (next_node) resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &(CUpti_GraphData){.node = (void *)next_node});
@@ -193,8 +194,7 @@ static void *follow(void *file) {
   static nvtxDomainHandle_t domain;
   static nvtxRangeId_t range;
   static uint64_t scope;
-  static char line[1 << 16];
-  char verb[32];
+  char line[1 << 16], verb[32];
   while (fgets(line, sizeof line, file)) {  // a verb, four numbers and a text
     unsigned long a, b, c, d;
     int at;
@@ -265,6 +265,11 @@ static void *follow(void *file) {
       pthread_create(&other, NULL, follow, file), pthread_join(other, NULL);
     }
     ON("join") break;
+    ON("together") {  // that many threads replay a file at once
+      pthread_t others[a];
+      for (int each = 0; each < a; each++) pthread_create(&others[each], NULL, follow, fopen(text, "r"));
+      for (int each = 0; each < a; each++) pthread_join(others[each], NULL);
+    }
     ON("fork") fork() ? wait(NULL) : (nvtxRangePushA("child"), nvtxRangePop(), close(fileno(file)), exit(0), 0);
     ON("busy") busy = 1;
     ON("idle") busy = 0;

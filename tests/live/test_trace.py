@@ -71,6 +71,13 @@ def test_a_handle_is_used_again_after_an_unload(trace):
     assert trace(*START, launch(), *again, launch(), launch(99)).has_matrix == [True, False, False]
 
 
+def test_a_handle_that_is_used_again_has_its_new_name(trace):
+    """Only the call names a kernel that never ended."""
+    again = (("unload", 1), ("loads", 2, WITHOUT), ("module", 10), ("function", 11, 10))
+    outcome = trace(*START, launch(), *again, ("launch", 11, 0, 6, 128, "another"))
+    assert sorted(outcome.each("name")) == sorted([NAME, "another"])
+
+
 def test_code_that_cannot_be_told_is_not_guessed(trace):
     unclaimed = (("module", 30), ("function", 31, 30), ("unseen", 3, WITHOUT))
     outcome = trace(*START, *SECOND, launch(99), *unclaimed, launch(31), ("launch", 11, 5, 1, 1, "absent"))

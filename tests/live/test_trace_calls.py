@@ -1,10 +1,12 @@
 """What `trace` records beside the kernels: the host's calls, copies, memsets and data loading."""
 
 import sys
+from collections import defaultdict
 
 import pytest
 
 from sassinspect.model.timeline import CallKind, TransferKind
+from tests.live.stand_in import recording
 from tests.live.traced import NAME, SECOND, START, launch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tracing needs Linux")
@@ -86,6 +88,16 @@ def test_a_kernel_that_ends_before_its_call_returns_is_one_launch(trace):
     outcome = trace(*START, *SECOND, ("push", "first"), ("overtaken", 11, NAME), "pop", launch(21, 2000))
     assert outcome.each("duration_ns") == [1000, 2000]
     assert (outcome.each("ranges"), outcome.has_matrix) == ([("first",), ()], [True, False])
+
+
+def test_threads_that_launch_at_once_keep_their_own_launches_and_ranges(trace, tmp_path):
+    threads, count = 8, 3000
+    calls = [call for each in range(count) for call in (("push", f"part {each}"), launch(), "pop")]
+    outcome = trace(*START, "attach", ("together", threads, recording(tmp_path / "thread.txt", *calls)))
+    by_thread = defaultdict(list)
+    for each in outcome.program.launches:
+        by_thread[each.call.thread].append((each.ranges, each.duration_ns))
+    assert list(by_thread.values()) == [[((f"part {each}",), 1000) for each in range(count)]] * threads
 
 
 def test_dropped_records_are_counted(trace):

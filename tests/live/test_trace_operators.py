@@ -6,6 +6,7 @@ The stand-in plays a model whose every operator is known, so each launch can be 
 import random
 import sys
 from itertools import groupby
+from zlib import crc32
 
 import pytest
 
@@ -31,7 +32,8 @@ class Model:
             if callable(part):
                 part()
             elif part[0].endswith("_kernel"):
-                self.calls.append(("launch", 11, (*part, 1000)[2], part[1], 128, part[0]))
+                function = crc32(part[0].encode())  # each kernel has a handle of its own
+                self.calls.append(("launch", function, (*part, 1000)[2], part[1], 128, part[0]))
                 self.truth.append((self.step, tuple(self._open)))
             else:
                 self.calls.append(part)

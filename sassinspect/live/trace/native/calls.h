@@ -80,9 +80,23 @@ static int follow(u32 id, const char *name) {
   return followed[id].api != NULL;
 }
 
+// A function keeps its name, but a later module may get the handles of one that was unloaded.
+static _Atomic u64 module_loads = 1;
+
+// Returns `symbol(name)` without reading the name again, which is long and seldom in the cache.
+static u64 symbol_of(u64 function, const char *name) {
+  static __thread struct { u64 function, module_loads, symbol; } known[256];
+  size_t at = mixed(1, function) % COUNT(known);
+  u64 loads = module_loads;
+  if (known[at].function != function || known[at].module_loads != loads)
+    known[at].function = function, known[at].module_loads = loads, known[at].symbol = symbol(name);
+  return known[at].symbol;
+}
+
 static void on_resource(u32 event, const void *data) {
   const void *what = AT(void *, data, 16);
   u64 node = 0, original = 0;
+  if (event == MODULE_LOADED) module_loads++;
   if (event == MODULE_LOADED && AT(char *, what, 16)) {
     save_module(AT(u32, what, 0), AT(char *, what, 16), AT(size_t, what, 8));
     if (during.count < COUNT(during.modules)) during.modules[during.count++] = AT(u32, what, 0);
@@ -106,7 +120,7 @@ static void note_call(u32 id, const void *data, u64 handle) {
   const void *arguments = AT(void *, data, 16);
   Role role = followed[id].api->role;
   const u32 *shape = role == LAUNCHES ? &AT(u32, arguments, 8) : role == LAUNCHES_EX ? AT(u32 *, arguments, 0) : NULL;
-  u64 end = now(), name = shape ? symbol(AT(char *, data, 32)) : 0, node = role == REPLAYS ? 0 : during.node;
+  u64 end = now(), name = shape ? symbol_of(handle, AT(char *, data, 32)) : 0, node = role == REPLAYS ? 0 : during.node;
   int device = device_of(AT(u32, data, 48));
   name_thread();
   write_ranges();
@@ -122,7 +136,8 @@ static void on_entry(Role role, const void *data) {
   int is_timed = launches || role == TIMED;
   if (switches) paused = role == STOPS;
   if (role == ENDS_CONTEXT) flush(0);  // CUPTI allows this in the callback of a call, and not in that of a resource
-  during.count = during.node = 0;
+  during.count = during.node = during.recording = 0;
+  if (role == DERIVES || role == USES) return;  // these are frequent, and need no time
   during.start = now(), during.burst = burst;
   during.recording = (is_timed || switches) && is_recording(AT(u32, data, 64), during.start, launches) && is_timed;
 }

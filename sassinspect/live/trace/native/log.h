@@ -6,10 +6,22 @@ enum {
   TRANSFER, DROPPED, THREAD, OPERATOR, DESCRIPTION
 };
 enum { CHUNK = 1 << 20, LONGEST_TEXT = 1 << 18 };
+enum { CACHE_LINE = 64, PREFETCHED = 6 * CACHE_LINE };  // room for the records of the next call
+
+// Every launch takes a few locks, each for nanoseconds. A mutex would cost more than the work under it: its release
+// waits for all earlier stores to reach the cache, and a thread that sleeps on it needs many microseconds to wake up.
+typedef _Atomic int Lock;
+static void unlock(Lock *held) { atomic_store_explicit(held, 0, memory_order_release); }
+
+static void lock(Lock *wanted) {
+  while (atomic_exchange_explicit(wanted, 1, memory_order_acquire))
+    for (u32 tries = 0; atomic_load_explicit(wanted, memory_order_relaxed); tries++)
+      if (tries > 1 << 14) usleep(10);  // its holder may need this core
+}
 
 // All processes of a run share this with run.py, which explains it.
 static struct { u64 begin, delay_until, duration, waits, all_operators; _Atomic u64 buffers; u32 failed, code; char step[32]; } *control;
-static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock log_lock;
 static char path[4096], *chunk, *ahead[4];
 static _Atomic size_t chunks;
 static size_t used = CHUNK;
@@ -43,13 +55,6 @@ static char *mapped_chunk(size_t number) {
   return memory;
 }
 
-// The lock is held for nanoseconds, and a thread that sleeps on it needs many microseconds to wake up.
-static void lock_log(void) {
-  for (int tries = 0; tries < 1000; tries++)
-    if (!pthread_mutex_trylock(&log_lock)) return;
-  pthread_mutex_lock(&log_lock);
-}
-
 static void next_chunk(void) {
   char **prepared = &ahead[chunks % COUNT(ahead)];
   if (chunk) munmap(chunk, CHUNK);
@@ -67,9 +72,9 @@ static void prepare_chunks(void) {
     char *memory = number < chunks ? NULL : mapped_chunk(number);
     for (size_t at = 0; memory && at < CHUNK; at += 4096)
       __atomic_compare_exchange_n(memory + at, &(char){0}, 0, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-    lock_log();
+    lock(&log_lock);
     if (number >= chunks) ahead[number % COUNT(ahead)] = memory, memory = NULL;
-    pthread_mutex_unlock(&log_lock);
+    unlock(&log_lock);
     if (memory) munmap(memory, CHUNK);  // a writer needed it sooner
   }
 }
@@ -77,15 +82,16 @@ static void prepare_chunks(void) {
 static void append(u32 kind, const char *text, const u64 *numbers, size_t bytes) {
   if (!alive) return;
   size_t length = text ? strnlen(text, LONGEST_TEXT) : 0, size = 8 + bytes + (length + 7) / 8 * 8;
-  lock_log();
+  lock(&log_lock);
   if (alive && used + size > CHUNK) next_chunk();
   if (alive) {
     memcpy(chunk + used + 8, numbers, bytes);
     if (length) memcpy(chunk + used + 8 + bytes, text, length);
     __atomic_store_n((u64 *)(chunk + used), (u64)size << 32 | kind, __ATOMIC_RELEASE);  // last: whole or absent
     used += size;
+    for (size_t at = used; at < used + PREFETCHED && at < CHUNK; at += CACHE_LINE) __builtin_prefetch(chunk + at, 1);
   }
-  pthread_mutex_unlock(&log_lock);
+  unlock(&log_lock);
 }
 #define NOTE(kind, text, ...) append(kind, text, (u64[]){__VA_ARGS__}, sizeof((u64[]){__VA_ARGS__}))
 
@@ -94,7 +100,7 @@ static u64 mixed(u64 hash, u64 word) {
   return hash ^ hash >> 32;
 }
 
-// This takes eight bytes at a time, since it runs at every launch and a kernel's name can have thousands.
+// This takes eight bytes at a time, since a kernel's name can have thousands.
 static u64 hash_of(const void *data, size_t size) {
   u64 hash = mixed(1, size + 2), word = 0;
   const char *at = data;

@@ -5,9 +5,8 @@ enum { LONG_RANGE_NANOSECONDS = 20000 };
 
 typedef struct Range { struct Range *older; const char *domain; u64 id, start, thread; int written; char text[]; } Range;
 static Range *ranges;  // the open ones of all threads. One with a start and an end has the thread 0
-static pthread_mutex_t range_lock = PTHREAD_MUTEX_INITIALIZER;
-static void lock_ranges(void) { pthread_mutex_lock(&range_lock); }
-static void unlock_ranges(void) { pthread_mutex_unlock(&range_lock); }
+static Lock range_lock;
+static _Atomic int has_new_ranges;  // whether one has opened since they were last written
 
 static char *narrowed(const wchar_t *wide) {
   char *text = malloc(4 * wcslen(wide) + 1), *at = text;
@@ -30,15 +29,16 @@ static int depth(const char *domain) {
 static u64 open_range(u64 owner, const char *domain, const char *text, u64 *below) {
   static u64 ids;
   Range *range = malloc(sizeof *range + strlen(text) + 1);
-  lock_ranges();
+  lock(&range_lock);
   u64 id = ++ids;
   *below = depth(domain);
   if (range) {
     *range = (Range){ranges, domain, id, now(), owner, 0};
     strcpy(range->text, text);
     ranges = range;
+    atomic_store_explicit(&has_new_ranges, 1, memory_order_release);
   }
-  unlock_ranges();
+  unlock(&range_lock);
   return id;
 }
 
@@ -59,7 +59,7 @@ static void write_range(Range *range) {
 
 // Ends the range with this id, or for 0 the thread's innermost in the domain.
 static int end_in(const char *domain, u64 id) {
-  lock_ranges();
+  lock(&range_lock);
   Range **link = &ranges, *range;
   while ((range = *link) && (id ? range->id != id : range->thread != thread() || range->domain != domain))
     link = &range->older;
@@ -68,15 +68,17 @@ static int end_in(const char *domain, u64 id) {
   if (range && range->written) NOTE(CLOSE, NULL, range->id, end);
   if (range) *link = range->older;
   int result = range ? depth(domain) : -1;
-  unlock_ranges();
+  unlock(&range_lock);
   free(range);
   return result;
 }
 
 static void write_ranges(void) {
-  lock_ranges();
+  if (!has_new_ranges) return;
+  lock(&range_lock);
   for (Range *each = ranges; each && !each->written; each = each->older) write_range(each);
-  unlock_ranges();
+  atomic_store_explicit(&has_new_ranges, 0, memory_order_release);
+  unlock(&range_lock);
 }
 
 #define MESSAGE(event) event ? AT(int, event, 32) : 0, event ? AT(void *, event, 40) : NULL

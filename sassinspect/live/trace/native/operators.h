@@ -10,7 +10,7 @@ static __thread struct {
   u64 words[STACK_WORDS];
 } stack;
 
-static pthread_mutex_t operator_lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock operator_lock;
 static void (*switch_reports)(int on);
 static _Atomic int scheduled = 1, captures;
 static _Atomic u64 burst;    // numbers the stretches in which operators are recorded. It is 0 between them
@@ -21,9 +21,9 @@ static int wants_operators(void) { return alive && (captures > 0 || (in_window &
 
 static void switch_operators(int on) {
   static u64 bursts;
-  pthread_mutex_lock(&operator_lock);
+  lock(&operator_lock);
   if (switch_reports && on != (burst != 0) && on == wants_operators()) switch_reports(on), burst = on ? ++bursts : 0;
-  pthread_mutex_unlock(&operator_lock);
+  unlock(&operator_lock);
 }
 
 // Recording starts at once, but only stops between two outermost operators, so that none loses a kernel.
@@ -33,9 +33,10 @@ static void start_operators_if_wanted(void) {
 
 static void schedule_operators(u64 launch) {
   if (!switch_reports || control->all_operators) return;
-  pthread_mutex_lock(&operator_lock);
-  scheduled = is_worth_recording(launch);
-  pthread_mutex_unlock(&operator_lock);
+  lock(&operator_lock);
+  int is_worth = is_worth_recording(launch);
+  if (is_worth != scheduled) scheduled = is_worth;  // this store is slow
+  unlock(&operator_lock);
   start_operators_if_wanted();
 }
 

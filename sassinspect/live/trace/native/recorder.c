@@ -65,8 +65,8 @@ void sassinspect_finish(void) {
   pthread_mutex_unlock(&flush_lock);
 }
 
-static void before_fork(void) { pthread_mutex_lock(&operator_lock), lock_ranges(); }
-static void after_fork(void) { unlock_ranges(), pthread_mutex_unlock(&operator_lock); }
+static void before_fork(void) { lock(&operator_lock), lock(&range_lock); }
+static void after_fork(void) { unlock(&range_lock), unlock(&operator_lock); }
 
 static void in_child(void) {
   alive = flushing = 0;  // it cannot use its parent's CUDA, but may start its own if the parent had none
