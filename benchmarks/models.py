@@ -3,7 +3,7 @@
 python models.py NAME
 
 It warms up and prints a line. Then it answers each line of its input with the seconds that a step takes:
-`time` for 40 steps as they are, and `profile FILE` for steps under torch.profiler, whose trace it saves.
+`time` for five steps as they are, and `profile FILE` for steps under torch.profiler, whose trace it saves.
 """
 
 import os
@@ -183,28 +183,27 @@ def feed():
     return training(model, lambda: functional.cross_entropy(model(x.copy_(host.cuda())), labels))
 
 
-def seconds(step, rounds):
-    """Return the median time of a step over rounds of five steps, after one more round."""
-    times = []
-    for _ in range(rounds + 1):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(5):
-            step()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / 5)
-    return statistics.median(times[1:])
+def seconds(step):
+    """Return the mean time of five steps. One more comes first, to fill the caches after a pause."""
+    step()
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(5):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / 5
 
 
 def profiled(step, path):
     with torch.profiler.profile(record_shapes=True):
-        result = seconds(step, 1)
+        result = statistics.median(seconds(step) for _ in range(3))
     schedule = torch.profiler.schedule(wait=0, warmup=2, active=2, repeat=1)
     with torch.profiler.profile(record_shapes=True, schedule=schedule) as profile:
         for _ in range(4):
             step()
             profile.step()
     profile.export_chrome_trace(path)
+    torch.cuda.empty_cache()
     return result
 
 
@@ -220,9 +219,8 @@ def main(name):
     for order, *path in map(str.split, sys.stdin):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, sorted(cores)[-1:])  # cores differ in speed, so every process gets the same
-        result = seconds(step, 7) if order == "time" else profiled(step, *path)
+        result = seconds(step) if order == "time" else profiled(step, *path)
         os.sched_setaffinity(0, cores)
-        torch.cuda.empty_cache()
         print(result, flush=True)
 
 

@@ -2,15 +2,17 @@
 
 python benchmarks/tracing.py FOLDER check [WORKLOAD...]   the programs of workloads.py, against ncu
 python benchmarks/tracing.py FOLDER time [MODEL...]       the steps of models.py, beside torch.profiler
+python benchmarks/tracing.py FOLDER fixes [MODEL...]      their first fixes, from the traces of both
 """
 
+import json
 import os
 import re
 import statistics
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +29,7 @@ MODELS = ("cell", "decode", "feed", "fp8", "longattn", "lora", "moe", "tuned", "
 #: These wait for the CPU, and then two processes can differ by more than a tracer costs.
 _UNSTEADY = ("cell", "decode", "moe", "unet")
 _COPIES = int(os.environ.get("COPIES", "3"))
+_ROUNDS = 15
 _WAYS = {
     "plain": None,
     "trace": (),
@@ -91,8 +94,16 @@ def _answer(process: "subprocess.Popen[str]", order: str) -> float:
     return float(process.stdout.readline() or "nan")
 
 
+def _round(runs: Sequence[tuple[str, "subprocess.Popen[str]"]]) -> dict[str, float]:
+    """Return each way's time. A host's speed drifts within seconds, so only these times are compared."""
+    times = defaultdict(list)
+    for way, process in runs:
+        times[way].append(_answer(process, "time"))
+    return {way: statistics.median(each) for way, each in times.items()}
+
+
 def time(folder: Path, names: Sequence[str]) -> None:
-    """All processes warm up together. Then each in turn has the machine to itself, for 40 steps."""
+    """All processes warm up together. Then they take turns at having the machine to themselves."""
     runs = {
         (name, way, copy): _started(folder, name, way, copy)
         for name in names
@@ -103,28 +114,61 @@ def time(folder: Path, names: Sequence[str]) -> None:
     for process in runs.values():
         process.stdout.readline()
     for name in names:
-        times = defaultdict(list)
-        for (model, way, _), process in runs.items():
-            if model == name:
-                times[way].append(_answer(process, "time"))
-        times["torch.profiler"].append(_answer(runs[name, "plain", 0], f"profile {name}.json.gz"))
-        plain = statistics.median(times["plain"])
-        for way, each in times.items():
-            milliseconds = ", ".join(f"{seconds * 1e3:.2f}" for seconds in each)
-            print(f"{name:9}{way:16}{statistics.median(each) / plain:.2f}×  {milliseconds} ms", flush=True)
-    for process in runs.values():
+        own = [(way, process) for (model, way, _), process in runs.items() if model == name]
+        rounds = [_round(own) for _ in range(_ROUNDS)]
+        plain = statistics.median(each["plain"] for each in rounds)
+        print(f"{name:9}{'plain':16}{plain * 1e3:.2f} ms")
+        for way in list(rounds[0])[1:]:
+            low, median, high = statistics.quantiles(each[way] / each["plain"] for each in rounds)
+            print(f"{name:9}{way:16}{median:.2f}×, and {low:.2f}× to {high:.2f}× in half of the rounds")
+        profiled = _answer(runs[name, "plain", 0], f"profile {name}.json.gz")
+        print(f"{name:9}{'torch.profiler':16}{profiled / plain:.2f}×", flush=True)
+    _finish(runs.values())
+
+
+def _finish(processes: Collection["subprocess.Popen[str]"]) -> None:
+    for process in processes:
         process.stdin.close()
-    for process in runs.values():
+    for process in processes:
         process.stdout.read()
         process.wait()
 
 
+def _account(path: Path) -> str:
+    answer = subprocess.run([*SASSINSPECT, "explain", "--json", path], capture_output=True, check=True)
+    overview = json.loads(answer.stdout)["overview"]
+    step, fix = overview["step"], next(iter(overview["fixes"]), None)
+    return (
+        f"{path.name:20}{step['launches']:5} launches, "
+        f"{(step['wall_ns'] - step['overhead_ns']) / 1e6:5.1f} ms without the tracer, "
+        f"{step['parts_ns']['unknown'] / 1e6:.2f} ms unknown; "
+        + (f"{fix['code']} {fix['gain']}×" if fix else "no fix")
+    )
+
+
+def fixes(folder: Path, names: Sequence[str]) -> None:
+    """Unlike in `time`, a model's steps follow each other without a pause, as they do in a real program."""
+    runs = {(name, way): _started(folder, name, way, 0) for name in names for way in ("plain", "trace")}
+    for process in runs.values():
+        process.stdout.readline()
+    for name in names:
+        for _ in range(7):
+            _answer(runs[name, "trace"], "time")
+        _answer(runs[name, "plain"], f"profile {name}.json.gz")
+    _finish(runs.values())
+    paths = [folder / f"{name}.{suffix}" for name in names for suffix in ("trace.zip", "json.gz")]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        print(*pool.map(_account, paths), sep="\n")
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[2] not in ("check", "time"):
+    if len(sys.argv) < 3 or sys.argv[2] not in ("check", "time", "fixes"):
         sys.exit(__doc__)
     place, chosen = Path(sys.argv[1]).absolute(), sys.argv[3:]
     if sys.argv[2] == "time":
         time(place, chosen or MODELS)
+    elif sys.argv[2] == "fixes":
+        fixes(place, chosen or MODELS)
     else:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda each: check(place, each), chosen or (*WORKLOADS, "c++", "two")))
