@@ -2,12 +2,12 @@
 
 python models.py NAME
 
-It warms up and prints a line. Then it answers each line of its input with the seconds that a step takes:
-`time` for five steps as they are, and `profile FILE` for steps under torch.profiler, whose trace it saves.
+It warms up and prints a line. Then it answers each line of its input with a line. To `time` it answers the
+seconds that a step takes, and to `profiled` the same under torch.profiler. `save FILE` saves a trace of
+torch.profiler, and `free` gives the GPU's memory back.
 """
 
 import os
-import statistics
 import sys
 import time
 
@@ -194,17 +194,22 @@ def seconds(step):
     return (time.perf_counter() - start) / 5
 
 
-def profiled(step, path):
+def profiled(step):
     with torch.profiler.profile(record_shapes=True):
-        result = statistics.median(seconds(step) for _ in range(3))
+        return seconds(step)
+
+
+def save(step, path):
     schedule = torch.profiler.schedule(wait=0, warmup=2, active=2, repeat=1)
     with torch.profiler.profile(record_shapes=True, schedule=schedule) as profile:
         for _ in range(4):
             step()
             profile.step()
     profile.export_chrome_trace(path)
+
+
+def free(_):
     torch.cuda.empty_cache()
-    return result
 
 
 def main(name):
@@ -219,9 +224,9 @@ def main(name):
     for order, *path in map(str.split, sys.stdin):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, sorted(cores)[-1:])  # cores differ in speed, so every process gets the same
-        result = seconds(step) if order == "time" else profiled(step, *path)
+        result = {"time": seconds, "profiled": profiled, "save": save, "free": free}[order](step, *path)
         os.sched_setaffinity(0, cores)
-        print(result, flush=True)
+        print(result or 0, flush=True)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ import statistics
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from measure import SASSINSPECT
@@ -29,7 +30,7 @@ MODELS = ("cell", "decode", "feed", "fp8", "longattn", "lora", "moe", "tuned", "
 #: These wait for the CPU, and then two processes can differ by more than a tracer costs.
 _UNSTEADY = ("cell", "decode", "moe", "unet")
 _COPIES = int(os.environ.get("COPIES", "3"))
-_ROUNDS = 15
+_ROUNDS = 20
 _WAYS = {
     "plain": None,
     "trace": (),
@@ -94,12 +95,18 @@ def _answer(process: "subprocess.Popen[str]", order: str) -> float:
     return float(process.stdout.readline() or "nan")
 
 
-def _round(runs: Sequence[tuple[str, "subprocess.Popen[str]"]]) -> dict[str, float]:
-    """Return each way's time. A host's speed drifts within seconds, so only these times are compared."""
-    times = defaultdict(list)
-    for way, process in runs:
-        times[way].append(_answer(process, "time"))
-    return {way: statistics.median(each) for way, each in times.items()}
+def _print_times(name: str, times: Mapping[str, Sequence[Sequence[float]]]) -> None:
+    """`times` has for each way its processes, and for each of those its rounds.
+
+    A core that a virtual machine shares can run at two thirds of its speed for seconds, which is more than
+    a tracer costs. So each process counts with its fastest round. The median of all rounds is given too.
+    """
+    fastest = {way: statistics.median(map(min, own)) for way, own in times.items()}
+    medians = {way: statistics.median(chain(*own)) for way, own in times.items()}
+    for way, seconds in fastest.items():
+        usual = medians[way] / medians["plain"]
+        each = ", ".join(f"{min(own) * 1e3:.2f}" for own in times[way])
+        print(f"{name:9}{way:16}{seconds / fastest['plain']:.2f}×  {each} ms; {usual:.2f}× by the medians")
 
 
 def time(folder: Path, names: Sequence[str]) -> None:
@@ -114,15 +121,15 @@ def time(folder: Path, names: Sequence[str]) -> None:
     for process in runs.values():
         process.stdout.readline()
     for name in names:
-        own = [(way, process) for (model, way, _), process in runs.items() if model == name]
-        rounds = [_round(own) for _ in range(_ROUNDS)]
-        plain = statistics.median(each["plain"] for each in rounds)
-        print(f"{name:9}{'plain':16}{plain * 1e3:.2f} ms")
-        for way in list(rounds[0])[1:]:
-            low, median, high = statistics.quantiles(each[way] / each["plain"] for each in rounds)
-            print(f"{name:9}{way:16}{median:.2f}×, and {low:.2f}× to {high:.2f}× in half of the rounds")
-        profiled = _answer(runs[name, "plain", 0], f"profile {name}.json.gz")
-        print(f"{name:9}{'torch.profiler':16}{profiled / plain:.2f}×", flush=True)
+        own = {key: process for key, process in runs.items() if key[0] == name}
+        rounds = [[_answer(process, "time") for process in own.values()] for _ in range(_ROUNDS)]
+        times = defaultdict(list)
+        for (_, way, _), each in zip(own, zip(*rounds, strict=True), strict=True):
+            times[way].append(each)
+        times["torch.profiler"].append([_answer(runs[name, "plain", 0], "profiled") for _ in range(5)])
+        _print_times(name, times)
+        for process in own.values():
+            _answer(process, "free")
     _finish(runs.values())
 
 
@@ -154,7 +161,7 @@ def fixes(folder: Path, names: Sequence[str]) -> None:
     for name in names:
         for _ in range(7):
             _answer(runs[name, "trace"], "time")
-        _answer(runs[name, "plain"], f"profile {name}.json.gz")
+        _answer(runs[name, "plain"], f"save {name}.json.gz")
     _finish(runs.values())
     paths = [folder / f"{name}.{suffix}" for name in names for suffix in ("trace.zip", "json.gz")]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
