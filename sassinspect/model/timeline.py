@@ -25,6 +25,9 @@ class CallKind(Enum):
     ALLOCATE = auto()  # it allocates or frees memory, which can take milliseconds and wait for the GPU
 
 
+WAITS = (CallKind.WAIT_FOR_STREAM, CallKind.WAIT_FOR_DEVICE)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class HostCall:
     """One call of the CUDA or HIP API that gives the GPU work, or waits for it."""

@@ -6,10 +6,14 @@ import json
 import pytest
 import zstandard
 
+from sassinspect.analysis.timeline.baseline import baseline_of
+from sassinspect.analysis.timeline.host import host_of
+from sassinspect.analysis.timeline.lanes import lanes_of
+from sassinspect.analysis.timeline.steps import steps_of
 from tests.commands import document, run
 from tests.paths import CORPORA
 from tests.render.steps import GEMM, kernel, operator, written
-from tests.traces import event
+from tests.traces import event, profile, read
 
 LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 
@@ -56,6 +60,58 @@ def test_a_stall_in_every_fourth_step_is_the_cost_to_fix(tmp_path):
     assert fix["code"] == "feed-faster" and 1.2 < fix["gain"] < 4
     assert "They take from 4.02 ms to 52 ms." in run("explain", path).stdout
     assert run("check", path, "--fail-on", "feed-faster").exit_code == 1
+
+
+def launching(paces, *, duration=20, waiting=(), pauses=()):
+    """Steps without marks, of 20 kernels. In each, the launches are as far apart as its pace says.
+
+    The CPU waits for the GPU after the steps in `waiting`, and rests for 20 ms after those in `pauses`.
+    """
+    events, at, finished = [], 1000, 0
+    for number, pace in enumerate(paces):
+        for index in range(20):
+            at += pace
+            finished = max(finished, at + 10) + duration
+            events += kernel(f"kernel_{index}", at, finished - duration, duration, 100 * number + index + 1)
+        if number in waiting:
+            events.append(event("cuda_runtime", "cudaDeviceSynchronize", at + 6, finished - at - 5))
+            at = finished
+        at += 20_000 * (number in pauses)
+    return events
+
+
+def test_a_graph_saves_the_time_of_a_slow_spell_too(tmp_path):
+    shown = overview(written(tmp_path, *launching([100] * 21 + [250] * 10)))
+    step, (fix,) = shown["step"], shown["fixes"]
+    assert step["wall_ns"] == (20 * 2000e3 + 10 * 5000e3) / 30
+    # With a graph, only the kernels' 400 us are left.
+    assert (step["wall_ns"] - step["overhead_ns"]) / fix["gain"] == pytest.approx(400e3, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("count", "waiting"), [(21, (1, 6, 11, 16)), (2, (1,))], ids=["to log", "at the end"]
+)
+def test_a_wait_that_few_steps_make_is_not_replayed_in_all(count, waiting):
+    (lane,) = lanes_of(read(profile(*launching([10] * count, duration=100, waiting=waiting)))[0])
+    steps = steps_of(lane)
+    commands = baseline_of(steps, host_of(steps), 0).commands
+    assert len(commands) == 20 and not any(each.waits for each in commands)
+
+
+def test_a_wait_that_every_step_makes_is_replayed_also_in_the_last():
+    (lane,) = lanes_of(read(profile(*launching([10] * 2, duration=100, waiting=(0, 1))))[0])
+    steps = steps_of(lane)
+    assert baseline_of(steps, host_of(steps), 0).commands[-1].waits
+
+
+@pytest.mark.parametrize(
+    ("count", "pauses", "wall_us"),
+    [(31, (15,), 2000), (31, (10, 20), 2000 + 40_000 / 30), (11, (6,), 2000 + 20_000 / 10)],
+    ids=["once in many steps", "again and again", "once in a few steps"],
+)
+def test_a_pause_counts_unless_it_seems_not_to_recur(tmp_path, count, pauses, wall_us):
+    shown = overview(written(tmp_path, *launching([100] * count, pauses=pauses)))
+    assert shown["step"]["wall_ns"] == pytest.approx(1e3 * wall_us)
 
 
 def test_a_trace_without_marks_begins_with_its_wait_for_data(tmp_path):

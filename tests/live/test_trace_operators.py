@@ -10,6 +10,8 @@ from zlib import crc32
 
 import pytest
 
+from sassinspect.analysis.timeline.lanes import lanes_of
+from sassinspect.analysis.timeline.steps import has_operators, steps_of
 from sassinspect.model.timeline import CallKind
 from tests.live.traced import START
 
@@ -108,6 +110,17 @@ def test_a_long_run_is_recorded_in_few_steps_and_its_waits_have_their_cause(trac
     assert not all(map(is_timed, steps[100:]))  # it looks again, in case the sizes have changed
     causes = {x.operators[0].name for x in program.timeline.calls if x.kind is not CallKind.LAUNCH}
     assert causes == {"aten::item"}
+
+
+def test_a_step_that_allocates_is_not_taken_for_one_without_operators(trace):
+    """The count of recorded operators goes to the next call, whichever that is."""
+    model = Model()
+    for step in range(30):
+        allocation = [("allocate",)] * (step in (20, 21))
+        model.operator("aten::mm", 256, *allocation, ("gemm_kernel", 2, 1_000_000))
+    (lane,) = lanes_of(trace(*model.calls).program)
+    steps = steps_of(lane)
+    assert len(steps.timed) > 2 and all(has_operators(lane, step) for step in steps.steady)
 
 
 def test_sizes_that_the_grids_do_not_show_are_not_guessed(trace):

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean, median
+
+import numpy as np
 
 from sassinspect.analysis.timeline.host import Host
 from sassinspect.analysis.timeline.measured import Measured, is_measured, measured
@@ -49,7 +52,10 @@ class Baseline:
 def baseline_of(steps: Steps, host: Host, stall_ns: float) -> Baseline:
     """One typical step is replayed, and stands for the mean of all, which is what a program's speed is."""
     step = steps.typical
-    commands, repeats = commands_of(steps.lane, host, step), steps.found is not Found.NOT_AT_ALL
+    pace, repeats = _mean_pace(steps, host), steps.found is not Found.NOT_AT_ALL
+    commands = [
+        each._replace(launching_ns=pace * each.launching_ns) for each in commands_of(steps.lane, host, step)
+    ]
     replayed = sum(len(command.tasks) for command in commands) / len(step.work)
     wall_ns = replayed * steps.wall_ns
     commands[0] = commands[0]._replace(stall_ns=replayed * stall_ns)
@@ -57,6 +63,20 @@ def baseline_of(steps: Steps, host: Host, stall_ns: float) -> Baseline:
     return Baseline(
         commands, True, repeats, _slowdown(steps), missing_ns * (missing_ns > _REPLAY_ERROR * wall_ns)
     )
+
+
+def _mean_pace(steps: Steps, host: Host) -> float:
+    """Return the host's time for launching in the mean step, over that in the typical one.
+
+    A host that shares its cores is slow in spells, and a fix that saves launches saves that time too. It
+    counts only as far as the steps' times differ too, since a busy GPU also holds launches up.
+    """
+    before = np.concatenate([[0], np.cumsum(host.launching_ns)])
+    firsts, lasts = host.issuers[[step.work[[0, -1]] for step in (steps.typical, *steps.timed)]].T
+    typical_ns, *all_ns = (before[lasts + 1] - before[firsts + 1]).tolist()
+    if typical_ns <= 0 or not steps.typical.wall_ns:
+        return 1
+    return median((1, fmean(all_ns) / typical_ns, steps.wall_ns / steps.typical.wall_ns))
 
 
 def baseline_without_timeline(launches: Iterable[Launch]) -> Baseline:

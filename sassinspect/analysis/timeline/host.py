@@ -15,11 +15,10 @@ from sassinspect.analysis.timeline.intervals import Intervals
 from sassinspect.analysis.timeline.lanes import Lane, Times
 from sassinspect.analysis.timeline.measured import measured
 from sassinspect.analysis.timeline.steps import Steps
-from sassinspect.model.timeline import CallKind, HostCall, Transfer, TransferKind
+from sassinspect.model.timeline import WAITS, CallKind, HostCall, Transfer, TransferKind
 
 _Flags = NDArray[np.bool_]
 
-WAITS = (CallKind.WAIT_FOR_STREAM, CallKind.WAIT_FOR_DEVICE)
 #: The most that launching takes between two calls, and for each operator that was recorded between them.
 _LAUNCHING_NS, _FOR_AN_OPERATOR_NS, _WITH_STACKS = 300_000, 30_000, 4
 _LONGEST_LAUNCH_NS = 100_000  # a longer call found the GPU's queue full, or had to load its kernel

@@ -1,7 +1,7 @@
 """Puts a timeline in order: for each process and GPU, the work that it ran and the calls that issued it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sassinspect.model.launch import Launch
 from sassinspect.model.program import Program
-from sassinspect.model.timeline import Span, Timeline, Transfer
+from sassinspect.model.timeline import WAITS, HostCall, Span, Timeline, Transfer
 
 Work = Launch | Transfer
 Times = NDArray[np.float64]
@@ -65,6 +65,24 @@ class Lane:
         known = np.flatnonzero(~np.isnan(times))
         before = np.maximum(np.searchsorted(known, np.arange(len(times)), "right") - 1, 0)
         return times[known[before]]
+
+    @cached_property
+    def follows_operators(self) -> NDArray[np.bool_]:
+        """Return for each piece of work whether operators were recorded since the one before was issued."""
+        return self._calls_beside(lambda call: call.recorded > 0, are_after=False) > 0
+
+    @cached_property
+    def waits_after(self) -> NDArray[np.intp]:
+        """Return for each piece of work how often the host waited for the GPU before it issued the next."""
+        return self._calls_beside(lambda call: call.kind in WAITS, are_after=True)
+
+    def _calls_beside(self, is_wanted: Callable[[HostCall], bool], *, are_after: bool) -> NDArray[np.intp]:
+        """Count some of the process's calls, each for the work that was issued just before or after it."""
+        calls = (each for each in self.timeline.calls or () if self.process in (None, each.process))
+        order = np.argsort(self.issue_times, kind="stable")
+        times = [call.start_ns for call in calls if is_wanted(call)]
+        at = np.searchsorted(self.issue_times[order], times, "right" if are_after else "left") - are_after
+        return np.bincount(order[at[(at >= 0) & (at < len(order))]], minlength=len(order))
 
     def launches(self, positions: NDArray[np.intp]) -> list[Launch]:
         """Return the kernels among the work at some positions."""

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from itertools import pairwise
-from statistics import mean, median_low
+from statistics import mean, median_high, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _STRANGE = 0.1  # and so is one with this share of its kernel time in kernels th
 #: A repeat that takes this many times as long as usual holds a pause, as for a checkpoint. If more than one
 #: in as many does, the pauses are part of the program's pace.
 _PAUSE = 20
+_LONE_PAUSE = 5  # so does the only one of as many repeats that takes this many times as long
 _CUT_SHORT = 0.5  # a last step with a smaller share of the usual launches was cut off, whatever it launched
 _MOST_IN_A_LAYER = 100  # launches
 
@@ -74,10 +76,17 @@ class Steps:
     def wall_ns(self) -> float:
         return mean(step.wall_ns for step in self.timed)
 
-    @property
+    @cached_property
     def typical(self) -> Step:
-        wall_ns = median_low(step.wall_ns for step in self.timed)
-        return next(step for step in self.timed if step.wall_ns == wall_ns)
+        """Return the step of median time, among those that wait for the GPU no more often than most do.
+
+        A replay repeats this step, and with it any wait that the program makes only now and then, as to log.
+        """
+        waits = [int(self.lane.waits_after[step.work].sum()) for step in self.timed]
+        usual = median_high(waits)
+        steps = [step for step, count in zip(self.timed, waits, strict=True) if count <= usual]
+        wall_ns = median_low(step.wall_ns for step in steps)
+        return next(step for step in steps if step.wall_ns == wall_ns)
 
     @property
     def may_be_layer(self) -> bool:
@@ -107,19 +116,26 @@ def steps_of(lane: Lane) -> Steps:
     # The idle time before a step that is not marked is known only if a step like it came before.
     timed = steady[1:] if found is Found.BY_REPEATS and not warm_up and steady[1:] else steady
     if found is Found.BY_REPEATS:
-        longest_ns = _PAUSE * median_low(step.wall_ns for step in timed)
-        unpaused = [step for step in timed if step.wall_ns <= longest_ns]
-        timed = unpaused if len(timed) - len(unpaused) <= max(len(timed) / _PAUSE, 1) else timed
+        timed = _without_pauses(timed)
     if lane.timeline.tracer is Tracer.SASSINSPECT:
         timed = [step for step in timed if not has_operators(lane, step)] or timed
     return Steps(lane, found, steady, timed, warm_up, _set_aside(lane, steady))
 
 
+def _without_pauses(steps: Sequence[Step]) -> Sequence[Step]:
+    usual_ns = median_low(step.wall_ns for step in steps)
+    unpaused = [step for step in steps if step.wall_ns <= _PAUSE * usual_ns]
+    if len(steps) - len(unpaused) > max(len(steps) / _PAUSE, 1):
+        return steps
+    even = [step for step in unpaused if step.wall_ns <= _LONE_PAUSE * usual_ns]
+    return even if len(unpaused) - len(even) == 1 and len(unpaused) >= _PAUSE else unpaused
+
+
 def has_operators(lane: Lane, step: Step) -> bool:
     """Return whether the tracer recorded the framework's operators in a step, which slows the host down."""
-    work = map(lane.work.__getitem__, step.work.tolist())
     if lane.has_calls:
-        return any(each.call and each.call.recorded for each in work)
+        return bool(lane.follows_operators[step.work].any())
+    work = map(lane.work.__getitem__, step.work.tolist())
     return any("op_id" in text for each in work if isinstance(each, Launch) for text in each.ranges)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from sassinspect.analysis.timeline.calls import Call
 from sassinspect.analysis.timeline.gaps import Idle, gaps_in
-from sassinspect.analysis.timeline.host import WAITS
 from sassinspect.analysis.timeline.intervals import Intervals
 from sassinspect.analysis.timeline.steps import Found
 from sassinspect.analysis.timeline.syncs import MANY_SYNCS, syncs_in
@@ -17,7 +16,7 @@ from sassinspect.diagnosis.step.account import Overview
 from sassinspect.diagnosis.step.wall import StepAccount
 from sassinspect.model.finding import Fact, fact
 from sassinspect.model.launch import Launch
-from sassinspect.model.timeline import SHORTEST_PAUSE_NS, Span
+from sassinspect.model.timeline import SHORTEST_PAUSE_NS, WAITS, Span
 from sassinspect.profilers.peaks import tensor_rate
 
 _NOTABLE_OVERHEAD = 0.05  # of the step

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from sassinspect.live.trace.activity import Call, OperatorCall
 from sassinspect.live.trace.contexts import UNKNOWN, Numbers, after, agreed, around, before, numbered
-from sassinspect.model.timeline import CallKind, TransferKind
+from sassinspect.model.timeline import WAITS, CallKind, TransferKind
 from sassinspect.readers.trace import stored
 from sassinspect.readers.trace.host_calls import call_kind
 
@@ -28,7 +28,6 @@ _NEAR = 4  # calls on each side, the call itself among them
 _FAR = (32, 256)
 #: How far a kernel's time may be from its twins': a factor for the clock, and nanoseconds for cold caches.
 _TIME_FACTOR, _TIME_SLACK = 1.25, 2000
-_WAITS = (CallKind.WAIT_FOR_STREAM, CallKind.WAIT_FOR_DEVICE)
 #: The arguments that twins must agree on, in groups that stand or fall together. Often only a scalar varies.
 _GROUPS = (("sizes", "types"), ("strides",), ("scalars",))
 
@@ -85,7 +84,7 @@ class _Thread:
         self._distinct_arguments: list[list[Any]] = []
         # Reading a result back says nothing of shapes, and a program may do it in only some of its steps.
         self._tells_shapes = [
-            call.transfer is not TransferKind.TO_HOST and call_kind(call.api) not in _WAITS for call in calls
+            call.transfer is not TransferKind.TO_HOST and call_kind(call.api) not in WAITS for call in calls
         ]
         self._arguments = self._agreed_arguments()
 

@@ -7,12 +7,11 @@ from itertools import chain
 from math import inf
 
 from sassinspect.model.launch import Launch
-from sassinspect.model.timeline import CallKind, HostCall, Transfer
+from sassinspect.model.timeline import WAITS, CallKind, HostCall, Transfer
 from sassinspect.phrases import counted
 from sassinspect.readers.io.source import Request, Source
 
 _LAUNCHES = (CallKind.LAUNCH, CallKind.GRAPH_LAUNCH)
-_WAITS = (CallKind.WAIT_FOR_STREAM, CallKind.WAIT_FOR_DEVICE)
 #: An idle GPU starts a kernel within microseconds of its call, and this allows for a slow first launch.
 _LATENCY_NS = 1e6
 
@@ -35,7 +34,7 @@ def with_lost_marked(
             end = (work.start_ns or 0) + (work.duration_ns or 0)
             busy_until[work.call.process] = max(busy_until[work.call.process], end)
     # Whatever was launched before a wait, or before other work that ran, has run too.
-    drained = {call.process: call.start_ns for call in calls if call in served or call.kind in _WAITS}
+    drained = {call.process: call.start_ns for call in calls if call in served or call.kind in WAITS}
 
     def is_lost(call: HostCall) -> bool:
         if call.kind not in _LAUNCHES or call in served:

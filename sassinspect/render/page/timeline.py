@@ -21,14 +21,13 @@ from sassinspect.diagnosis.step.layers import Row
 from sassinspect.diagnosis.step.wall import StepAccount
 from sassinspect.model.finding import fact
 from sassinspect.model.launch import Launch
-from sassinspect.model.timeline import CallKind, HostCall, Transfer
+from sassinspect.model.timeline import WAITS, HostCall, Transfer
 from sassinspect.render.json.documents import Json
 from sassinspect.render.page.sentences import Links, known
 from sassinspect.render.words import Words
 from sassinspect.render.words.step import part_name
 
 _MOST_STREAMS = 4  # rows; the last one holds all the other streams
-_WAITS = (CallKind.WAIT_FOR_STREAM, CallKind.WAIT_FOR_DEVICE)
 
 _Positions = NDArray[np.intp]
 
@@ -219,7 +218,7 @@ class _Timeline:
         reach = np.maximum.accumulate(host.ends)
         worked = host.launching_ns + host.other_ns
         # A call that took longer than the CPU worked for it was held up by the GPU.
-        is_held = host.blocks | np.array([each.kind in _WAITS for each in calls])
+        is_held = host.blocks | np.array([each.kind in WAITS for each in calls])
         is_held |= host.ends - host.starts > worked + 1
         waits = Intervals(host.starts[is_held], host.ends[is_held])
         before = np.concatenate([host.starts[:1], reach[:-1]])[host.waits_before]
