@@ -85,6 +85,9 @@ def jax():
     import jax
     import jax.numpy as jnp
 
+    # XLA picks its kernels by timing them, so all runs must share one choice to be compared.
+    jax.config.update("jax_compilation_cache_dir", "jax_cache")
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     x = jax.random.normal(jax.random.key(0), (4096, 4096), jnp.bfloat16)
 
     def loss(w):

@@ -1,7 +1,7 @@
 // Takes CUPTI's records of what the GPU ran: kernels, copies and memsets. They arrive in buffers, long after the call.
 
 enum { COPY_ACTIVITY = 1, MEMSET_ACTIVITY = 2, KERNEL_ACTIVITY = 10, PEER_COPY_ACTIVITY = 22, FORCED = 1, BUFFERS_ARE_CLEAR = 5 };
-enum { BUFFER = 1 << 19 };
+enum { SMALLEST_BUFFER = 1 << 13, BUFFER = 1 << 19, BUFFER_NANOSECONDS = 250000000 };
 static const int activities[] = {KERNEL_ACTIVITY, COPY_ACTIVITY, MEMSET_ACTIVITY, PEER_COPY_ACTIVITY};
 static int (*flush)(u32), (*next_record)(void *, size_t, void **), (*count_dropped)(void *, u32, size_t *), (*disable)(int);
 
@@ -25,6 +25,16 @@ static int is_recording(u32 call, u64 time, int launches) {
   return wanted;
 }
 
+// CUPTI keeps a buffer while one of its kernels has not ended, so on a busy GPU only full ones come back, and a crash
+// loses the times in the last. Returns a size that lasts about BUFFER_NANOSECONDS at the pace of this thread's last one.
+static size_t next_buffer_size(void) {
+  static __thread u64 size, since;
+  u64 time = now(), lasted = time - since;
+  size = lasted < BUFFER_NANOSECONDS / 2 ? 2 * size : size * BUFFER_NANOSECONDS / lasted;
+  since = time;
+  return size = size < SMALLEST_BUFFER ? SMALLEST_BUFFER : size > BUFFER ? BUFFER : size / 4096 * 4096;
+}
+
 // CUPTI asks for a buffer during a launch, so buffers are used again, and cleared by the thread that returns them.
 static void *_Atomic spare_buffers[16];
 
@@ -33,12 +43,12 @@ static void give_buffer(void **buffer, size_t *size, size_t *most_records) {
   for (size_t each = 0; !*buffer && each < COUNT(spare_buffers); each++) *buffer = atomic_exchange(&spare_buffers[each], NULL);
   if (!*buffer) *buffer = calloc(1, BUFFER);
   if (*buffer) control->buffers++;
-  *size = *buffer ? BUFFER : 0;
+  *size = *buffer ? next_buffer_size() : 0;
   *most_records = 0;
 }
 
-static void keep_buffer(void *buffer) {
-  if (buffer) memset(buffer, 0, BUFFER);
+static void keep_buffer(void *buffer, size_t size) {
+  if (buffer) memset(buffer, 0, size);
   for (size_t each = 0; buffer && each < COUNT(spare_buffers); each++) buffer = atomic_exchange(&spare_buffers[each], buffer);
   free(buffer);
 }
@@ -68,7 +78,6 @@ static void note_dropped(void *context, u32 stream) {
 }
 
 static void take_buffer(void *context, u32 stream, void *buffer, size_t size, size_t filled) {
-  (void)size;
   for (void *record = NULL; alive && filled && !next_record(buffer, filled, &record);) {
     u32 kind = AT(u32, record, 0);
     if (kind == KERNEL_ACTIVITY) note_kernel(record);
@@ -76,5 +85,5 @@ static void take_buffer(void *context, u32 stream, void *buffer, size_t size, si
   }
   note_dropped(context, stream);
   if (buffer) control->buffers--;
-  keep_buffer(buffer);
+  keep_buffer(buffer, size);
 }
