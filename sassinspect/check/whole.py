@@ -87,12 +87,12 @@ def _results(explanation: Explanation) -> Iterator[KernelResult]:
 def _finding(explanation: Explanation, code: str) -> str | None:
     """Return where a finding occurs."""
     if any(each.code == code for each in explanation.findings):
-        return "it holds for the whole input"
+        return "it applies to the whole input"
     if kernels := [own.kernel for own in _results(explanation) for each in own.findings if each.code == code]:
-        return f"it holds for {_names(kernels)}"
+        return f"it applies to {_names(kernels)}"
     rows = () if explanation.survey.is_profile else explanation.rows
     names = [row.name for row in rows if any(each.code == code for _, each in row.findings)]
-    return f"it holds for {listed(names, 2)}" if names else None
+    return f"it applies to {listed(names, 2)}" if names else None
 
 
 def _fix(explanation: Explanation, code: str) -> str | None:
@@ -100,7 +100,7 @@ def _fix(explanation: Explanation, code: str) -> str | None:
     for fixes in (explanation.fixes.listed, explanation.fixes.minor):
         if own := [fix for fix in fixes if fix.code == code]:
             kernels = [target.kernel for fix in own for target in fix.targets]
-            where = f"it holds for {_names(kernels) if kernels else 'the whole step'}"
+            where = f"it applies to {_names(kernels) if kernels else 'the whole step'}"
             if fixes is explanation.fixes.listed or not explanation.overview:
                 return where
             if gains := [fix.gain.usual for fix in own if fix.gain]:
@@ -116,10 +116,10 @@ def _fix(explanation: Explanation, code: str) -> str | None:
         if finding.remedy and code_of(finding.remedy.action) == code
     ]
     if hidden:
-        return f"it holds for {_names(hidden)}, where another fix comes first"
+        return f"it applies to {_names(hidden)}, where another fix comes first"
     actions = () if explanation.overview else (own for each in explanation.findings for own in each.advice)
     is_advised = code != FixCode.TUNE_KERNEL and any(code_of(action) == code for action in actions)
-    return "it holds for the whole input" if is_advised else None
+    return "it applies to the whole input" if is_advised else None
 
 
 def _names(kernels: Iterable[Kernel]) -> str:
