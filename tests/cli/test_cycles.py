@@ -110,6 +110,11 @@ def test_it_fits_a_terminal():
     assert max(map(len, on_terminal("cycles", LIMITS, "--warps", 1, "--block", 128).splitlines())) <= 80
 
 
+@needs_shared
+def test_long_places_in_a_table_fit_a_terminal_too():
+    assert max(map(len, on_terminal("cycles", SHARED / "loops/tiles.ncu-repz").splitlines())) <= 80
+
+
 def loop_of(*body):
     return ["top: NOP", *body, "@P0 BRA {top}", "EXIT"]
 

@@ -57,6 +57,15 @@ def test_the_table_fits_a_terminal():
     assert "32 accumulators" in " ".join(text.split())
 
 
+@needs_shared
+def test_a_line_where_warps_stall_is_shown_whole():
+    text = on_terminal("show", SHARED / "loops/tiles.ncu-repz", "--launch", 5, "--by-line", "--no-pager")
+    whole = run("show", SHARED / "loops/tiles.ncu-repz", "--launch", 5, "--by-line").stdout
+    (stalled,) = (line.split() for line in whole.splitlines() if line.endswith("[barrier]"))
+    assert " ".join(stalled) in " ".join(text.split())
+    assert max(map(len, text.splitlines())) <= 80
+
+
 def test_code_without_lines_says_how_to_get_them():
     assert "-lineinfo" in run("show", CORPORA / "variants/base.cubin", "--by-line").stderr
 

@@ -14,7 +14,7 @@ from sassinspect.render.cycle_sentences import (
     shown_delays,
     shown_fillers,
 )
-from sassinspect.render.text.terminal import Line, Piece, Terminal, table
+from sassinspect.render.text.terminal import Line, Piece, Terminal, table, text_of
 
 _BAR = 30
 _OWN_PATH, _BANK = "one warp", "register bank"
@@ -59,7 +59,8 @@ def _loop_lines(
     yield []
     yield from terminal.prose(sentences.limit(loop), 2)
     if rows := _delay_rows(loop, sentences) or _filler_rows(loop, sentences):
-        yield from _indented(table(rows, ">><<"))
+        for *cells, places in _indented(table(rows, ">><<")):
+            yield from terminal.beside(cells, text_of(places), "dim")
     for sentence in (*sentences.coverage(loop), *sentences.outlook(loop)):
         yield from terminal.prose(sentence, 2)
     for note in sentences.notes(loop):
@@ -102,7 +103,7 @@ def _filler_rows(loop: LoopCycles, sentences: CycleSentences) -> list[Sequence[P
             f"{cycle_count(each.cycles)} cycles",
             number(round(each.executions, 1)),
             each.mnemonic,
-            (listed(map(sentences.place, each.locations[:2])), "dim"),
+            listed(map(sentences.place, each.locations[:2])),
         )
         for each in shown_fillers(loop)
     ]
@@ -114,7 +115,7 @@ def _delay_rows(loop: LoopCycles, sentences: CycleSentences) -> list[Sequence[Pi
             f"{cycle_count(each.cycles)} cycles",
             number(each.instructions),
             each.source.mnemonic,
-            (f"{sentences.place(each.source)} → {each.waiter.opcode} at {each.waiter.offset:#x}", "dim"),
+            f"{sentences.place(each.source)} → {each.waiter.opcode} at {each.waiter.offset:#x}",
         )
         for each in shown_delays(loop)
     ]

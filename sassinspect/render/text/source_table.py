@@ -39,9 +39,11 @@ def source_table_lines(excerpt: Excerpt, terminal: Terminal) -> Iterator[Line]:
         reason = captions.stall_note(analysis, each.stalls)
         note = f"  [{reason}]" if reason else ""
         shown = printable(text[indent:]) or _opcodes(each)
-        if room and len(shown) + len(note) > room:
-            shown = _shortened(shown, max(room - len(note), _SHORTEST_TEXT // 2))
-        yield [*line, "  ", (shown, "" if text and not each.summary.dead else "dim"), (note, "dim")]
+        style = "" if text and not each.summary.dead else "dim"
+        if note and room and len(shown) + len(note) > room:  # where warps stall, all of the text matters
+            yield from terminal.beside([*line, "  "], shown, style, note.strip())
+        else:
+            yield [*line, "  ", (_shortened(shown, room) if room else shown, style), (note, "dim")]
     yield total
 
 

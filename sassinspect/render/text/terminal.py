@@ -77,6 +77,12 @@ class Terminal:
             start = prefix if number == 1 else " " * hang
             yield [" " * indent, start, (row.removesuffix(end), style), (end, "dim")]
 
+    def beside(self, cells: Line, text: str, style: str = "", tag: str = "") -> Iterator[Line]:
+        """A row whose last column is `text`. What does not fit goes on below, in that column."""
+        indent = sum(len(text_of(cell)) for cell in cells)
+        for number, (margin, *pieces) in enumerate(self.prose(text, indent, style, tag=tag)):
+            yield [margin, *pieces] if number else [*cells, *pieces]
+
     def _with_styles(self, lines: Iterable[Line]) -> str:
         from rich.console import Console
         from rich.segment import Segment, Segments
