@@ -122,7 +122,7 @@ def steps_of(lane: Lane) -> Steps:
     return Steps(lane, found, steady, timed, warm_up, _set_aside(lane, steady))
 
 
-def _without_pauses(steps: Sequence[Step]) -> Sequence[Step]:
+def _without_pauses(steps: list[Step]) -> list[Step]:
     usual_ns = median_low(step.wall_ns for step in steps)
     unpaused = [step for step in steps if step.wall_ns <= _PAUSE * usual_ns]
     if len(steps) - len(unpaused) > max(len(steps) / _PAUSE, 1):
