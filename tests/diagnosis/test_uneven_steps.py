@@ -62,6 +62,20 @@ def test_a_stall_in_every_fourth_step_is_the_cost_to_fix(tmp_path):
     assert run("check", path, "--fail-on", "feed-faster").exit_code == 1
 
 
+def test_no_fix_makes_a_step_shorter_than_its_kernels():
+    """The median step waits longer for its data than the mean one."""
+    events, at = [], 1000
+    for number, stall in enumerate([1000, 1000, 9000, 9000, 9000]):
+        events += step(number, at, stall=stall)
+        at += 4020 + stall
+    (lane,) = lanes_of(read(profile(*events))[0])
+    steps = steps_of(lane)
+    baseline = baseline_of(steps, host_of(steps), (5800 - 9000) * 1e3)
+    assert baseline.time_ns(slowdown=1) == pytest.approx((4020 + 5800) * 1e3, rel=0.01)
+    hidden = [each._replace(loading_ns=0) for each in baseline.commands]
+    assert baseline.time_ns(hidden) == pytest.approx(4020e3, rel=0.01)
+
+
 def launching(paces, *, duration=20, waiting=(), pauses=()):
     """Steps without marks, of 20 kernels. In each, the launches are as far apart as its pace says.
 

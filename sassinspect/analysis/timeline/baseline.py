@@ -58,11 +58,23 @@ def baseline_of(steps: Steps, host: Host, stall_ns: float) -> Baseline:
     ]
     replayed = sum(len(command.tasks) for command in commands) / len(step.work)
     wall_ns = replayed * steps.wall_ns
-    commands[0] = commands[0]._replace(stall_ns=replayed * stall_ns)
+    commands = _with_mean_loading(commands, replayed * stall_ns)
     missing_ns = wall_ns - replay(commands, repeats=repeats)
     return Baseline(
         commands, True, repeats, _slowdown(steps), missing_ns * (missing_ns > _REPLAY_ERROR * wall_ns)
     )
+
+
+def _with_mean_loading(commands: list[Command], stall_ns: float) -> list[Command]:
+    """`stall_ns` is how much longer the GPU waits for data in the mean step than in this one.
+
+    Where it is negative, it comes off the host's time for loading. Taken off the whole step, it would still
+    be gained once a fix has hidden that time behind the kernels.
+    """
+    if stall_ns >= 0:
+        return [commands[0]._replace(stall_ns=stall_ns), *commands[1:]]
+    share = max(1 + stall_ns / (sum(each.loading_ns for each in commands) or 1), 0)
+    return [each._replace(loading_ns=share * each.loading_ns) for each in commands]
 
 
 def _mean_pace(steps: Steps, host: Host) -> float:

@@ -73,8 +73,12 @@ class Lane:
 
     @cached_property
     def waits_after(self) -> NDArray[np.intp]:
-        """Return for each piece of work how often the host waited for the GPU before it issued the next."""
-        return self._calls_beside(lambda call: call.kind in WAITS, are_after=True)
+        """Return for each piece of work how often the host waited for the GPU before it issued the next.
+
+        The last piece has none, since a profiler itself waits before it stops.
+        """
+        last_ns = self.issue_times.max()
+        return self._calls_beside(lambda call: call.kind in WAITS and call.start_ns < last_ns, are_after=True)
 
     def _calls_beside(self, is_wanted: Callable[[HostCall], bool], *, are_after: bool) -> NDArray[np.intp]:
         """Count some of the process's calls, each for the work that was issued just before or after it."""
