@@ -106,7 +106,8 @@ def _print_times(name: str, times: Mapping[str, Sequence[Sequence[float]]]) -> N
     for way, seconds in fastest.items():
         usual = medians[way] / medians["plain"]
         each = ", ".join(f"{min(own) * 1e3:.2f}" for own in times[way])
-        print(f"{name:9}{way:16}{seconds / fastest['plain']:.2f}×  {each} ms; {usual:.2f}× by the medians")
+        ratio = seconds / fastest["plain"]
+        print(f"{name:9}{way:16}{ratio:.2f}×  {each} ms; {usual:.2f}× by the medians", flush=True)
 
 
 def time(folder: Path, names: Sequence[str]) -> None:

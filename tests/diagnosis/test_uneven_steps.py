@@ -34,6 +34,12 @@ def overview(*paths):
     return document("explain", *paths)["overview"]
 
 
+def baseline_for(events, stall_ns=0):
+    (lane,) = lanes_of(read(profile(*events))[0])
+    steps = steps_of(lane)
+    return baseline_of(steps, host_of(steps), stall_ns)
+
+
 def test_a_last_step_that_was_cut_short_does_not_make_the_whole_one_warm_up(tmp_path):
     shown = overview(written(tmp_path, *step(0, 1000), *step(1, 5020, kernels=2)))
     assert shown["step"]["wall_ns"] == 4_020_000
@@ -68,9 +74,7 @@ def test_no_fix_makes_a_step_shorter_than_its_kernels():
     for number, stall in enumerate([1000, 1000, 9000, 9000, 9000]):
         events += step(number, at, stall=stall)
         at += 4020 + stall
-    (lane,) = lanes_of(read(profile(*events))[0])
-    steps = steps_of(lane)
-    baseline = baseline_of(steps, host_of(steps), (5800 - 9000) * 1e3)
+    baseline = baseline_for(events, (5800 - 9000) * 1e3)
     assert baseline.time_ns(slowdown=1) == pytest.approx((4020 + 5800) * 1e3, rel=0.01)
     hidden = [each._replace(loading_ns=0) for each in baseline.commands]
     assert baseline.time_ns(hidden) == pytest.approx(4020e3, rel=0.01)
@@ -106,16 +110,12 @@ def test_a_graph_saves_the_time_of_a_slow_spell_too(tmp_path):
     ("count", "waiting"), [(21, (1, 6, 11, 16)), (2, (1,))], ids=["to log", "at the end"]
 )
 def test_a_wait_that_few_steps_make_is_not_replayed_in_all(count, waiting):
-    (lane,) = lanes_of(read(profile(*launching([10] * count, duration=100, waiting=waiting)))[0])
-    steps = steps_of(lane)
-    commands = baseline_of(steps, host_of(steps), 0).commands
+    commands = baseline_for(launching([10] * count, duration=100, waiting=waiting)).commands
     assert len(commands) == 20 and not any(each.waits for each in commands)
 
 
 def test_a_wait_that_every_step_makes_is_replayed_also_in_the_last():
-    (lane,) = lanes_of(read(profile(*launching([10] * 2, duration=100, waiting=(0, 1))))[0])
-    steps = steps_of(lane)
-    assert baseline_of(steps, host_of(steps), 0).commands[-1].waits
+    assert baseline_for(launching([10] * 2, duration=100, waiting=(0, 1))).commands[-1].waits
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,11 @@ class Lane:
         return times[known[before]]
 
     @cached_property
+    def issue_order(self) -> NDArray[np.intp]:
+        """Return the positions of the work, in the order in which the host issued it."""
+        return np.argsort(self.issue_times, kind="stable")
+
+    @cached_property
     def follows_operators(self) -> NDArray[np.bool_]:
         """Return for each piece of work whether operators were recorded since the one before was issued."""
         return self._calls_beside(lambda call: call.recorded > 0, are_after=False) > 0
@@ -83,7 +88,7 @@ class Lane:
     def _calls_beside(self, is_wanted: Callable[[HostCall], bool], *, are_after: bool) -> NDArray[np.intp]:
         """Count some of the process's calls, each for the work that was issued just before or after it."""
         calls = (each for each in self.timeline.calls or () if self.process in (None, each.process))
-        order = np.argsort(self.issue_times, kind="stable")
+        order = self.issue_order
         times = [call.start_ns for call in calls if is_wanted(call)]
         at = np.searchsorted(self.issue_times[order], times, "right" if are_after else "left") - are_after
         return np.bincount(order[at[(at >= 0) & (at < len(order))]], minlength=len(order))

@@ -132,10 +132,10 @@ def _calls_in(host: Host, step: Step) -> tuple[int, int]:
     if step.host_start_ns is not None and step.host_end_ns is not None:
         marked = np.searchsorted(host.starts, (step.host_start_ns, step.host_end_ns))
         return min(first, int(marked[0])), max(stop, int(marked[1]))
-    earlier, later = host.issuers[host.issuers < first], host.issuers[host.issuers >= stop]
-    if len(later):
+    if len(later := host.issuers[host.issuers >= stop]):
         return first, int(later.min())
     # A recording often ends with a wait that is in no step, so the last one gets as many as the one before.
+    earlier = host.issuers[host.issuers < first]
     usual = first - 1 - int(earlier.max()) if len(earlier) else len(host.starts)
     return first, min(stop + usual, len(host.starts))
 

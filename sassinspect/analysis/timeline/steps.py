@@ -21,10 +21,10 @@ from sassinspect.model.timeline import Tracer
 
 _SLOW = 1.5  # a first step that takes this many times as long as the later ones is warm-up
 _STRANGE = 0.1  # and so is one with this share of its kernel time in kernels that the later ones lack
-#: A repeat that takes this many times as long as usual holds a pause, as for a checkpoint. If more than one
-#: in as many does, the pauses are part of the program's pace.
-_PAUSE = 20
-_LONE_PAUSE = 5  # so does the only one of as many repeats that takes this many times as long
+#: A repeat that takes this many times as long as usual holds a pause, as for a checkpoint. The second factor
+#: is enough if only one repeat is that long.
+_PAUSE, _LONE_PAUSE = 20, 5
+_STEPS_FOR_A_PAUSE = 20  # pauses that come more often than once in this many are part of the program's pace
 _CUT_SHORT = 0.5  # a last step with a smaller share of the usual launches was cut off, whatever it launched
 _MOST_IN_A_LAYER = 100  # launches
 
@@ -101,7 +101,7 @@ class Steps:
 
 
 def steps_of(lane: Lane) -> Steps:
-    order = lane.left_over + np.argsort(lane.issue_times[lane.left_over :], kind="stable")
+    order = lane.issue_order[lane.issue_order >= lane.left_over]
     if steps := list(_marked(lane, order)):
         found = Found.BY_MARKS
     elif steps := list(_repeated(lane, order)):
@@ -125,10 +125,10 @@ def steps_of(lane: Lane) -> Steps:
 def _without_pauses(steps: list[Step]) -> list[Step]:
     usual_ns = median_low(step.wall_ns for step in steps)
     unpaused = [step for step in steps if step.wall_ns <= _PAUSE * usual_ns]
-    if len(steps) - len(unpaused) > max(len(steps) / _PAUSE, 1):
+    if len(steps) - len(unpaused) > max(len(steps) / _STEPS_FOR_A_PAUSE, 1):
         return steps
     even = [step for step in unpaused if step.wall_ns <= _LONE_PAUSE * usual_ns]
-    return even if len(unpaused) - len(even) == 1 and len(unpaused) >= _PAUSE else unpaused
+    return even if len(unpaused) - len(even) == 1 and len(unpaused) >= _STEPS_FOR_A_PAUSE else unpaused
 
 
 def has_operators(lane: Lane, step: Step) -> bool:
