@@ -80,6 +80,7 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute which, size_t *byt
   if (which != CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER) abort();
   return 0;
 }
+CUptiResult cuptiActivityFlushPeriod(uint32_t milliseconds) { return 0; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return tracing[kind] = 1, 0; }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return tracing[kind] = 0; }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count) {

@@ -162,11 +162,12 @@ def test_a_launch_that_failed_is_none_and_one_that_never_ended_has_no_time(trace
     assert "time is not known for 1 launch of 2" in outcome.stderr[-1]
 
 
-def test_a_crash_on_a_gpu_that_is_never_idle_keeps_all_but_the_last_times(trace):
-    """A quarter of a second has at most 50 of these launches."""
-    outcome = trace(*START, "busy", *[launch(), ("sleep", 5)] * 400, ("raise", int(signal.SIGKILL)), status=2)
-    times = outcome.each("duration_ns")
-    assert len(times) == 400 and times.count(None) <= 100
+@pytest.mark.parametrize("fast", [0, 6000])
+def test_a_crash_on_a_gpu_that_is_never_idle_keeps_all_but_the_last_times(trace, fast):
+    """One buffer is lost, however fast the launches were before. It holds 16 KiB, and a record over 200 B."""
+    launches = (*[launch()] * fast, *[launch(), ("sleep", 5)] * 200)
+    times = trace(*START, "busy", *launches, ("raise", int(signal.SIGKILL)), status=2).each("duration_ns")
+    assert len(times) == fast + 200 and times.count(None) <= 80
 
 
 def test_a_crash_keeps_every_launch(trace):

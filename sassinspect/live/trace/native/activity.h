@@ -1,7 +1,6 @@
 // Takes CUPTI's records of what the GPU ran: kernels, copies and memsets. They arrive in buffers, long after the call.
 
 enum { COPY_ACTIVITY = 1, MEMSET_ACTIVITY = 2, KERNEL_ACTIVITY = 10, PEER_COPY_ACTIVITY = 22, FORCED = 1, BUFFERS_ARE_CLEAR = 5 };
-enum { SMALLEST_BUFFER = 1 << 13, BUFFER = 1 << 19, BUFFER_NANOSECONDS = 250000000 };
 static const int activities[] = {KERNEL_ACTIVITY, COPY_ACTIVITY, MEMSET_ACTIVITY, PEER_COPY_ACTIVITY};
 static int (*flush)(u32), (*next_record)(void *, size_t, void **), (*count_dropped)(void *, u32, size_t *), (*disable)(int);
 
@@ -26,31 +25,31 @@ static int is_recording(u32 call, u64 time, int launches) {
 }
 
 // CUPTI keeps a buffer while one of its kernels has not ended, so on a busy GPU only full ones come back, and a crash
-// loses the times in the last. Returns a size that lasts about BUFFER_NANOSECONDS at the pace of this thread's last one.
-static size_t next_buffer_size(void) {
-  static __thread u64 size, since;
-  u64 time = now(), lasted = time - since;
-  size = lasted < BUFFER_NANOSECONDS / 2 ? 2 * size : size * BUFFER_NANOSECONDS / lasted;
-  since = time;
-  return size = size < SMALLEST_BUFFER ? SMALLEST_BUFFER : size > BUFFER ? BUFFER : size / 4096 * 4096;
-}
+// loses the times in the last. So buffers are small. Left to itself, CUPTI would wake a thread for each full one, and
+// that thread slows the launches. It is told to do so only now and then, since recorder.c flushes anyway.
+enum { BUFFER = 1 << 14, CUPTI_FLUSH_MILLISECONDS = 1000 };
 
 // CUPTI asks for a buffer during a launch, so buffers are used again, and cleared by the thread that returns them.
-static void *_Atomic spare_buffers[16];
+typedef struct Spare { struct Spare *next; } Spare;
+static Spare *spares;
+static Lock spare_lock;
 
 static void give_buffer(void **buffer, size_t *size, size_t *most_records) {
-  *buffer = NULL;
-  for (size_t each = 0; !*buffer && each < COUNT(spare_buffers); each++) *buffer = atomic_exchange(&spare_buffers[each], NULL);
-  if (!*buffer) *buffer = calloc(1, BUFFER);
+  lock(&spare_lock);
+  Spare *spare = spares;
+  if (spare) spares = spare->next, spare->next = NULL;
+  unlock(&spare_lock);
+  *buffer = spare ? spare : calloc(1, BUFFER);
   if (*buffer) control->buffers++;
-  *size = *buffer ? next_buffer_size() : 0;
+  *size = *buffer ? BUFFER : 0;
   *most_records = 0;
 }
 
-static void keep_buffer(void *buffer, size_t size) {
-  if (buffer) memset(buffer, 0, size);
-  for (size_t each = 0; buffer && each < COUNT(spare_buffers); each++) buffer = atomic_exchange(&spare_buffers[each], buffer);
-  free(buffer);
+static void keep_buffer(Spare *buffer, size_t size) {
+  memset(buffer, 0, size);
+  lock(&spare_lock);
+  buffer->next = spares, spares = buffer;
+  unlock(&spare_lock);
 }
 
 // Writes the call, name, start, end, device, stream, graph, node, registers, shared memory, grid and block.
@@ -84,6 +83,7 @@ static void take_buffer(void *context, u32 stream, void *buffer, size_t size, si
     if (kind == COPY_ACTIVITY || kind == MEMSET_ACTIVITY || kind == PEER_COPY_ACTIVITY) note_transfer(kind, record);
   }
   note_dropped(context, stream);
-  if (buffer) control->buffers--;
+  if (!buffer) return;
+  control->buffers--;
   keep_buffer(buffer, size);
 }

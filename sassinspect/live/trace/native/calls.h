@@ -126,9 +126,10 @@ static void note_call(u32 id, const void *data, u64 handle) {
   write_ranges();
   if (!shape) shape = no_shape;
   u64 depth = during.burst ? write_operators() : 0, recorded = entered ? atomic_exchange(&entered, 0) : 0;
+  // This takes a lock, which would wait for the stores of the record if it came after them.
+  if (role != TIMED && !node) schedule_operators(mixed(hash_of(shape, sizeof no_shape), name ? name : handle));
   NOTE(CALL, NULL, AT(u32, data, 64), followed[id].name, during.start, end, thread(), during.burst, depth, recorded, name,
        handle, node, device, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]);
-  if (role != TIMED && !node) schedule_operators(mixed(hash_of(shape, sizeof no_shape), name ? name : handle));
 }
 
 static void on_entry(Role role, const void *data) {

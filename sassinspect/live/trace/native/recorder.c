@@ -107,6 +107,7 @@ int InitializeInjection(void) {
   if (!cupti) return fail("load", 0), 1;
   int status, (*subscribe)(void **, void *, void *), (*listen)(u32, void *, int, u32), (*name_of)(int, u32, const char **);
   int (*use_buffers)(void *, void *), (*enable)(int), (*timestamp)(u64 *), (*set)(int, size_t *, void *);
+  int (*flush_every)(u32);
   NEED(subscribe, "cuptiSubscribe");
   NEED(listen, "cuptiEnableCallback");
   NEED(name_of, "cuptiGetCallbackName");
@@ -117,6 +118,7 @@ int InitializeInjection(void) {
   NEED(enable, "cuptiActivityEnable");
   NEED(disable, "cuptiActivityDisable");
   NEED(flush, "cuptiActivityFlushAll");
+  NEED(flush_every, "cuptiActivityFlushPeriod");
   NEED(next_record, "cuptiActivityGetNextRecord");
   NEED(count_dropped, "cuptiActivityGetNumDroppedRecords");
   TRY(subscribe(&subscriber, on_event, NULL));
@@ -127,6 +129,7 @@ int InitializeInjection(void) {
   for (size_t each = 0; each < COUNT(events); each++) TRY(listen(1, subscriber, RESOURCE_DOMAIN, events[each]));
   set(BUFFERS_ARE_CLEAR, &(size_t){1}, &(uint8_t){1});
   TRY(use_buffers(give_buffer, take_buffer));
+  flush_every(CUPTI_FLUSH_MILLISECONDS);
   for (size_t each = 0; each < COUNT(activities); each++) TRY(enable(activities[each]));
   u64 cupti_time = now();
   timestamp(&cupti_time);

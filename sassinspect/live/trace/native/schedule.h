@@ -16,7 +16,7 @@ enum {
   MOST_PAIRS = 1 << 14
 };
 
-typedef struct { u64 key, last, due; u32 sightings; } Pair;
+typedef struct { u64 key, last, due; u32 sightings, next; } Pair;  // `next` is the position of the pair that last followed
 static struct {
   u64 launches, spent, rest_until, review_at;
   u64 until;  // the latest `due` of any pair
@@ -29,8 +29,18 @@ static Pair *pair_of(u64 key) {
   if (schedule.count == MOST_PAIRS) schedule.count = 0, memset(schedule.slots, 0, sizeof schedule.slots);
   size_t at = key % COUNT(schedule.slots);
   while (schedule.slots[at] && schedule.pairs[schedule.slots[at] - 1].key != key) at = (at + 1) % COUNT(schedule.slots);
-  if (!schedule.slots[at]) schedule.pairs[schedule.count] = (Pair){key, 0, 0, 0}, schedule.slots[at] = ++schedule.count;
+  if (!schedule.slots[at]) schedule.pairs[schedule.count] = (Pair){.key = key}, schedule.slots[at] = ++schedule.count;
   return &schedule.pairs[schedule.slots[at] - 1];
+}
+
+// The hash table is seldom in the cache, so this first tries the pair that followed last time, which is prefetched.
+static Pair *next_pair(u64 key) {
+  static __thread u32 last;
+  u32 at = schedule.pairs[last].next;
+  if (at >= schedule.count || schedule.pairs[at].key != key) at = pair_of(key) - schedule.pairs;
+  schedule.pairs[last].next = at, last = at;
+  __builtin_prefetch(&schedule.pairs[schedule.pairs[at].next]);
+  return &schedule.pairs[at];
 }
 
 static void sight(Pair *pair, u64 launch) {
@@ -52,7 +62,7 @@ static int is_worth_recording(u64 hash) {
     schedule.review_at = 4 * launch;
     for (u32 each = 0; each < schedule.count; each++) schedule.pairs[each].sightings = 0;
   }
-  Pair *pair = pair_of(mixed(mixed(1, previous), hash));
+  Pair *pair = next_pair(mixed(mixed(1, previous), hash));
   int rests = launch < schedule.rest_until;
   if (!rests && pair->sightings < SIGHTINGS) sight(pair, launch);
   pair->last = launch, previous = hash;
