@@ -3,6 +3,8 @@
 python benchmarks/tracing.py FOLDER check [WORKLOAD...]   the programs of workloads.py, against ncu
 python benchmarks/tracing.py FOLDER time [MODEL...]       the steps of models.py, beside torch.profiler
 python benchmarks/tracing.py FOLDER fixes [MODEL...]      their first fixes, from the traces of both
+
+For `time`, the variables COPIES and ROUNDS set how many processes and rounds a figure rests on.
 """
 
 import json
@@ -30,7 +32,7 @@ MODELS = ("cell", "decode", "feed", "fp8", "longattn", "lora", "moe", "tuned", "
 #: These wait for the CPU, and then two processes can differ by more than a tracer costs.
 _UNSTEADY = ("cell", "decode", "moe", "unet")
 _COPIES = int(os.environ.get("COPIES", "3"))
-_ROUNDS = 20
+_ROUNDS = int(os.environ.get("ROUNDS", "20"))
 _WAYS = {
     "plain": None,
     "trace": (),

@@ -8,14 +8,14 @@ static int (*flush)(u32), (*next_record)(void *, size_t, void **), (*count_dropp
 static _Atomic int paused;
 static _Atomic u32 lowest, highest;
 
-static int has_expired(u64 time) { return control->duration && control->begin && time > control->begin + control->duration; }
+static int has_expired(u64 time) { return RARELY(control->duration) && control->begin && time > control->begin + control->duration; }
 
 static int is_recording(u32 call, u64 time, int launches) {
   u64 unset = 0;
-  int wanted = !paused && time >= control->delay_until && !has_expired(time);
-  if (wanted && launches && !control->begin)
+  int wanted = USUALLY(!paused && time >= control->delay_until) && !has_expired(time);
+  if (RARELY(!control->begin) && wanted && launches)
     __atomic_compare_exchange_n(&control->begin, &unset, time, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-  if (in_window != wanted) {
+  if (RARELY(in_window != wanted)) {
     if (wanted && !highest) lowest = call;
     highest = wanted ? UINT32_MAX : call;
     NOTE(WINDOW, NULL, call, in_window = wanted);

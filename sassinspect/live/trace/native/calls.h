@@ -19,13 +19,36 @@ static void describe_devices(void) {
   }
 }
 
-// Returns the device of the thread's context. The driver is only asked when the context has changed.
-static int device_of(u32 context) {
+typedef struct { u64 function, module_loads, symbol; } Name;
+
+// What a thread keeps between its callbacks. It is one variable, since it takes a call to find each thread-local one.
+typedef struct {
+  u64 start, burst, node;  // of the call that the thread is in
+  int recording;
+  u32 loaded, modules[8];  // those that were loaded during that call
+  u64 thread;
+  u32 context;
+  int device;
+  Trail trail;
+  Name names[256];
+} Caller;
+
+static Caller *this_caller(void) {
+  static __thread Caller caller;
+  Caller *address = &caller;
+  __asm__("" : "+r"(address));  // or the compiler looks it up again at each use
+  return address;
+}
+
+// This runs at a thread's first call, and whenever its context has changed. The thread's name tells whether PyTorch
+// runs backward passes on it.
+APART static void enter_context(Caller *caller, u32 context) {
   static pthread_once_t described = PTHREAD_ONCE_INIT;
-  static __thread struct { u32 context; int device; } last;
+  char name[17] = "";
   pthread_once(&described, describe_devices);
-  if ((!context || context != last.context) && current_device && !current_device(&last.device)) last.context = context;
-  return last.device;
+  if (!caller->thread && !prctl(PR_GET_NAME, name)) NOTE(THREAD, name, thread());
+  caller->thread = thread();
+  if (current_device && !current_device(&caller->device)) caller->context = context;
 }
 
 static void save_module(u32 id, const char *cubin, size_t size) {
@@ -44,12 +67,13 @@ static void save_module(u32 id, const char *cubin, size_t size) {
 
 // A launch names a function's handle, and CUPTI a module's number. They meet here: a module is loaded during a
 // call that makes or uses a handle, which may be long after the load that the program asked for.
+// The order of the roles matters: up to TIMED they are timed, and up to USES they are frequent.
 typedef enum {
-  LOADS, DERIVES, USES,                   // makes a module or library; gets a handle from another; may load lazily
   LAUNCHES, LAUNCHES_EX, REPLAYS,         // a kernel, in two layouts; a graph
+  TIMED,                                  // copies, sets, allocates or waits
+  USES, DERIVES, LOADS,                   // may load lazily; gets a handle from another; makes a module or library
   ADDS_NODE, SETS_NODE, UPDATES,          // build or change a graph
   CAPTURES, ENDS_CAPTURE,
-  TIMED,                                  // copies, sets, allocates or waits
   ENDS_CONTEXT, STARTS, STOPS
 } Role;
 static const struct Api { const char *name; Role role; int offset; /* of the handle, or of the node's settings */ } apis[] = {
@@ -69,7 +93,6 @@ static const struct Api { const char *name; Role role; int offset; /* of the han
     {"cuCtxDestroy", ENDS_CONTEXT, 0}, {"cuDevicePrimaryCtxRelease", ENDS_CONTEXT, 0},
     {"cuDevicePrimaryCtxReset", ENDS_CONTEXT, 0}, {"cuProfilerStart", STARTS, 0}, {"cuProfilerStop", STOPS, 0}};
 static struct { const struct Api *api; u64 name; } followed[4096];  // by CUPTI's number for a call
-static __thread struct { u32 modules[8], count; u64 node, start, burst; int recording; } during;  // this thread's call
 
 // Returns whether the recorder follows a call of the driver, and notes how. A `*` in `apis` stands for any ending.
 static int follow(u32 id, const char *name) {
@@ -84,72 +107,67 @@ static int follow(u32 id, const char *name) {
 static _Atomic u64 module_loads = 1;
 
 // Returns `symbol(name)` without reading the name again, which is long and seldom in the cache.
-static u64 symbol_of(u64 function, const char *name) {
-  static __thread struct { u64 function, module_loads, symbol; } known[256];
-  size_t at = mixed(1, function) % COUNT(known);
+static u64 symbol_of(Caller *caller, u64 function, const char *name) {
+  Name *known = &caller->names[mixed(1, function) % COUNT(caller->names)];
   u64 loads = module_loads;
-  if (known[at].function != function || known[at].module_loads != loads)
-    known[at].function = function, known[at].module_loads = loads, known[at].symbol = symbol(name);
-  return known[at].symbol;
+  if (RARELY(known->function != function || known->module_loads != loads)) *known = (Name){function, loads, symbol(name)};
+  return known->symbol;
 }
 
-static void on_resource(u32 event, const void *data) {
+APART static void on_resource(Caller *caller, u32 event, const void *data) {
   const void *what = AT(void *, data, 16);
   u64 node = 0, original = 0;
   if (event == MODULE_LOADED) module_loads++;
   if (event == MODULE_LOADED && AT(char *, what, 16)) {
     save_module(AT(u32, what, 0), AT(char *, what, 16), AT(size_t, what, 8));
-    if (during.count < COUNT(during.modules)) during.modules[during.count++] = AT(u32, what, 0);
+    if (caller->loaded < COUNT(caller->modules)) caller->modules[caller->loaded++] = AT(u32, what, 0);
   }
   if (event == MODULE_ENDS) NOTE(UNLOAD, NULL, AT(u32, what, 0));
-  if (event == NODE_CREATED) node_id(AT(void *, what, 16), &during.node);
+  if (event == NODE_CREATED) node_id(AT(void *, what, 16), &caller->node);
   if (event == NODE_CLONED && !node_id(AT(void *, what, 16), &node) && !node_id(AT(void *, what, 24), &original))
     NOTE(CLONE, NULL, node, original);
 }
 
-// A thread's name tells whether PyTorch runs backward passes on it.
-static void name_thread(void) {
-  static __thread int is_named;
-  char name[17] = "";
-  if (!is_named && !prctl(PR_GET_NAME, name)) NOTE(THREAD, name, thread());
-  is_named = 1;
-}
-
-static void note_call(u32 id, const void *data, u64 handle) {
+static void note_call(Caller *caller, u32 id, const void *data, u64 handle) {
   static const u32 no_shape[6];
   const void *arguments = AT(void *, data, 16);
   Role role = followed[id].api->role;
   const u32 *shape = role == LAUNCHES ? &AT(u32, arguments, 8) : role == LAUNCHES_EX ? AT(u32 *, arguments, 0) : NULL;
-  u64 end = now(), name = shape ? symbol_of(handle, AT(char *, data, 32)) : 0, node = role == REPLAYS ? 0 : during.node;
-  int device = device_of(AT(u32, data, 48));
-  name_thread();
-  write_ranges();
+  u64 end = now(), name = shape ? symbol_of(caller, handle, AT(char *, data, 32)) : 0;
+  u64 node = role == REPLAYS ? 0 : caller->node;
+  u32 context = AT(u32, data, 48);
+  if (RARELY(!context || context != caller->context)) enter_context(caller, context);
+  if (RARELY(has_new_ranges)) write_ranges();
   if (!shape) shape = no_shape;
-  u64 depth = during.burst ? write_operators() : 0, recorded = entered ? atomic_exchange(&entered, 0) : 0;
+  u64 depth = RARELY(caller->burst) ? write_operators() : 0;
+  u64 recorded = RARELY(entered) ? atomic_exchange(&entered, 0) : 0;
   // This takes a lock, which would wait for the stores of the record if it came after them.
-  if (role != TIMED && !node) schedule_operators(mixed(hash_of(shape, sizeof no_shape), name ? name : handle));
-  NOTE(CALL, NULL, AT(u32, data, 64), followed[id].name, during.start, end, thread(), during.burst, depth, recorded, name,
-       handle, node, device, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]);
+  if (role != TIMED && !node) schedule_operators(&caller->trail, mixed(hash_of(shape, sizeof no_shape), name ? name : handle));
+  NOTE(CALL, NULL, AT(u32, data, 64), followed[id].name, caller->start, end, caller->thread, caller->burst, depth,
+       recorded, name, handle, node, caller->device, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]);
 }
 
-static void on_entry(Role role, const void *data) {
-  int launches = role == LAUNCHES || role == LAUNCHES_EX || role == REPLAYS, switches = role == STARTS || role == STOPS;
-  int is_timed = launches || role == TIMED;
-  if (switches) paused = role == STOPS;
-  if (role == ENDS_CONTEXT) flush(0);  // CUPTI allows this in the callback of a call, and not in that of a resource
-  during.count = during.node = during.recording = 0;
-  if (role == DERIVES || role == USES) return;  // these are frequent, and need no time
-  during.start = now(), during.burst = burst;
-  during.recording = (is_timed || switches) && is_recording(AT(u32, data, 64), during.start, launches) && is_timed;
+static void on_entry(Caller *caller, Role role, const void *data) {
+  if (RARELY(role == STARTS || role == STOPS)) paused = role == STOPS;
+  // CUPTI allows a flush in the callback of a call, and not in that of a resource.
+  if (RARELY(role == ENDS_CONTEXT)) flush(0);
+  caller->loaded = caller->node = caller->recording = 0;
+  if (RARELY(role == DERIVES || role == USES)) return;  // these need no time
+  caller->start = now(), caller->burst = burst;
+  if (USUALLY(role <= TIMED || role == STARTS || role == STOPS))
+    caller->recording = is_recording(AT(u32, data, 64), caller->start, role < TIMED) && role <= TIMED;
 }
 
-static void on_return(u32 id, const void *data) {
+static int has_failed(const void *data) { return *AT(int *, data, 24); }
+
+// Takes the return of any call, whatever it did to modules, handles, graphs and captures.
+APART static void on_any_return(Caller *caller, u32 id, const void *data) {
   const struct Api *api = followed[id].api;
   const void *arguments = AT(void *, data, 16);
   Role role = api->role;
   if (role == ENDS_CAPTURE && captures > 0) captures--;  // a capture that failed is over too
   if (role == ENDS_CAPTURE || role == ENDS_CONTEXT || role == STARTS || role == STOPS) return;
-  if (*AT(int *, data, 24)) return;  // the call failed
+  if (has_failed(data)) return;
   if (role == CAPTURES) {
     NOTE(CAPTURE, NULL, now());
     captures++;
@@ -157,27 +175,34 @@ static void on_return(u32 id, const void *data) {
   }
   if (role == UPDATES) return NOTE(FORGET, NULL, 0);
   if (role == TIMED) {
-    if (during.recording && !during.node) note_call(id, data, 0);
+    if (caller->recording && !caller->node) note_call(caller, id, data, 0);
     return;
   }
   u64 handle = role == LOADS ? *AT(u64 *, arguments, 0) : AT(u64, arguments, api->offset);
   if (role == ADDS_NODE || role == SETS_NODE) handle = AT(u64, handle, 0) ? AT(u64, handle, 0) : AT(u64, handle, 56);
-  if (role == SETS_NODE && node_id(AT(void *, arguments, api->offset - 8), &during.node)) return NOTE(FORGET, NULL, 0);
+  if (role == SETS_NODE && node_id(AT(void *, arguments, api->offset - 8), &caller->node)) return NOTE(FORGET, NULL, 0);
   if (role == LOADS) NOTE(HANDLE, NULL, handle, 0);
   if (role == DERIVES) NOTE(HANDLE, NULL, *AT(u64 *, arguments, 0), handle);
-  for (u32 each = 0; role != REPLAYS && each < during.count; each++) NOTE(OWNS, NULL, handle, during.modules[each]);
+  for (u32 each = 0; role != REPLAYS && each < caller->loaded; each++) NOTE(OWNS, NULL, handle, caller->modules[each]);
   // A graph is often built before the recording starts.
   int builds = role == LAUNCHES || role == LAUNCHES_EX || role == ADDS_NODE || role == SETS_NODE;
-  if (during.recording || (during.node && builds)) note_call(id, data, handle);
+  if (caller->recording || (caller->node && builds)) note_call(caller, id, data, handle);
 }
 
-static void on_event(void *user, int domain, u32 id, const void *data) {
-  int error = errno;
+// Nearly all calls launch, copy, wait or ask for an attribute, with no module loaded and no node made meanwhile.
+static void on_return(Caller *caller, u32 id, const void *data) {
+  const struct Api *api = followed[id].api;
+  if (RARELY(api->role > USES || caller->loaded || caller->node)) return on_any_return(caller, id, data);
+  if (USUALLY(caller->recording && !has_failed(data)))
+    note_call(caller, id, data, api->role == TIMED ? 0 : AT(u64, AT(void *, data, 16), api->offset));
+}
+
+STRAIGHT static void on_event(void *user, int domain, u32 id, const void *data) {
+  Caller *caller = this_caller();
   (void)user;
-  if (alive && domain == RESOURCE_DOMAIN) on_resource(id, data);
-  if (alive && domain == DRIVER_DOMAIN && id < COUNT(followed) && followed[id].api) {
-    if (AT(int, data, 0)) on_return(id, data);
-    else on_entry(followed[id].api->role, data);
+  if (RARELY(domain == RESOURCE_DOMAIN) && alive) on_resource(caller, id, data);
+  if (USUALLY(alive && domain == DRIVER_DOMAIN && id < COUNT(followed) && followed[id].api)) {
+    if (AT(int, data, 0)) on_return(caller, id, data);
+    else on_entry(caller, followed[id].api->role, data);
   }
-  errno = error;
 }

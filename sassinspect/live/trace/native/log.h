@@ -13,10 +13,13 @@ enum { CACHE_LINE = 64, PREFETCHED = 6 * CACHE_LINE };  // room for the records 
 typedef _Atomic int Lock;
 static void unlock(Lock *held) { atomic_store_explicit(held, 0, memory_order_release); }
 
+APART static void wait_for(Lock *wanted) {
+  for (u32 tries = 0; atomic_load_explicit(wanted, memory_order_relaxed); tries++)
+    if (tries > 1 << 14) usleep(10);  // its holder may need this core
+}
+
 static void lock(Lock *wanted) {
-  while (atomic_exchange_explicit(wanted, 1, memory_order_acquire))
-    for (u32 tries = 0; atomic_load_explicit(wanted, memory_order_relaxed); tries++)
-      if (tries > 1 << 14) usleep(10);  // its holder may need this core
+  while (RARELY(atomic_exchange_explicit(wanted, 1, memory_order_acquire))) wait_for(wanted);
 }
 
 // All processes of a run share this with run.py, which explains it.
@@ -34,7 +37,7 @@ static u64 now(void) {
 }
 
 static __thread u64 thread_id;
-static u64 thread(void) { return thread_id ? thread_id : (thread_id = syscall(SYS_gettid)); }
+static u64 thread(void) { return RARELY(!thread_id) ? thread_id = syscall(SYS_gettid) : thread_id; }
 
 static void fail(const char *step, int code) {
   alive = 0;
@@ -55,7 +58,7 @@ static char *mapped_chunk(size_t number) {
   return memory;
 }
 
-static void next_chunk(void) {
+APART static void next_chunk(void) {
   char **prepared = &ahead[chunks % COUNT(ahead)];
   if (chunk) munmap(chunk, CHUNK);
   chunk = *prepared ? *prepared : mapped_chunk(chunks);
@@ -80,16 +83,17 @@ static void prepare_chunks(void) {
 }
 
 static void append(u32 kind, const char *text, const u64 *numbers, size_t bytes) {
-  if (!alive) return;
+  if (RARELY(!alive)) return;
   size_t length = text ? strnlen(text, LONGEST_TEXT) : 0, size = 8 + bytes + (length + 7) / 8 * 8;
   lock(&log_lock);
-  if (alive && used + size > CHUNK) next_chunk();
-  if (alive) {
+  if (RARELY(used + size > CHUNK) && alive) next_chunk();
+  if (USUALLY(alive)) {
     memcpy(chunk + used + 8, numbers, bytes);
     if (length) memcpy(chunk + used + 8 + bytes, text, length);
     __atomic_store_n((u64 *)(chunk + used), (u64)size << 32 | kind, __ATOMIC_RELEASE);  // last: whole or absent
     used += size;
-    for (size_t at = used; at < used + PREFETCHED && at < CHUNK; at += CACHE_LINE) __builtin_prefetch(chunk + at, 1);
+#pragma GCC unroll 8
+    for (size_t at = 0; at < PREFETCHED; at += CACHE_LINE) __builtin_prefetch(chunk + used + at, 1);
   }
   unlock(&log_lock);
 }
@@ -114,7 +118,7 @@ static _Atomic u64 written[1 << 14];
 #define WRITTEN(hash) written[(hash) % COUNT(written)]
 
 // Returns the hash that stands for a name in the log. The name itself is written once.
-static u64 symbol(const char *name) {
+APART static u64 symbol(const char *name) {
   if (!name) name = "";
   u64 hash = hash_of(name, strlen(name));
   if (WRITTEN(hash) != hash) NOTE(SYMBOL, name, hash), WRITTEN(hash) = hash;

@@ -73,8 +73,7 @@ static int end_in(const char *domain, u64 id) {
   return result;
 }
 
-static void write_ranges(void) {
-  if (!has_new_ranges) return;
+APART static void write_ranges(void) {
   lock(&range_lock);
   for (Range *each = ranges; each && !each->written; each = each->older) write_range(each);
   atomic_store_explicit(&has_new_ranges, 0, memory_order_release);

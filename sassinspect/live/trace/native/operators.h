@@ -17,9 +17,9 @@ static _Atomic u64 burst;    // numbers the stretches in which operators are rec
 static _Atomic u64 entered;  // operators since the last CUDA call
 
 // A graph's kernels have no twins, and it is often captured before the window opens.
-static int wants_operators(void) { return alive && (captures > 0 || (in_window && scheduled)); }
+static int wants_operators(void) { return ((scheduled && in_window) || captures > 0) && alive; }
 
-static void switch_operators(int on) {
+APART static void switch_operators(int on) {
   static u64 bursts;
   lock(&operator_lock);
   if (switch_reports && on != (burst != 0) && on == wants_operators()) switch_reports(on), burst = on ? ++bursts : 0;
@@ -28,20 +28,20 @@ static void switch_operators(int on) {
 
 // Recording starts at once, but only stops between two outermost operators, so that none loses a kernel.
 static void start_operators_if_wanted(void) {
-  if (!burst && wants_operators()) switch_operators(1);
+  if (RARELY(!burst && wants_operators())) switch_operators(1);
 }
 
-static void schedule_operators(u64 launch) {
-  if (!switch_reports || control->all_operators) return;
+static void schedule_operators(Trail *trail, u64 launch) {
+  if (RARELY(!switch_reports || control->all_operators)) return;
   lock(&operator_lock);
-  int is_worth = is_worth_recording(launch);
-  if (is_worth != scheduled) scheduled = is_worth;  // this store is slow
+  int is_worth = is_worth_recording(trail, launch);
+  if (RARELY(is_worth != scheduled)) scheduled = is_worth;  // this store is slow
   unlock(&operator_lock);
   start_operators_if_wanted();
 }
 
 // Writes the thread's open operators that the log lacks, and returns how many are open.
-static u32 write_operators(void) {
+APART static u32 write_operators(void) {
   for (; stack.written < stack.depth; stack.written++) {
     u32 name = stack.open[stack.written].name, end = stack.open[stack.written].end;
     u64 *head = stack.words + stack.open[stack.written].head;

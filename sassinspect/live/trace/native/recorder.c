@@ -28,6 +28,13 @@ typedef uint32_t u32;
 #define AT(type, base, offset) (*(type const *)((const char *)(base) + (offset)))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+// Between two launches, a framework runs so much code that the processor forgets ours, and then each jump costs more
+// than the work around it. So a call's usual path is compiled as one straight piece, and the rest is kept out of it.
+#define STRAIGHT __attribute__((flatten))
+#define APART __attribute__((noinline))
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 #include "log.h"
 #include "nvtx.h"
 #include "schedule.h"

@@ -16,6 +16,7 @@ enum {
   MOST_PAIRS = 1 << 14
 };
 
+typedef struct { u64 hash; u32 pair; } Trail;  // a thread's last launch, and the position of the pair that it ended
 typedef struct { u64 key, last, due; u32 sightings, next; } Pair;  // `next` is the position of the pair that last followed
 static struct {
   u64 launches, spent, rest_until, review_at;
@@ -25,7 +26,7 @@ static struct {
   uint16_t slots[2 * MOST_PAIRS];  // a hash table of positions in `pairs`, counted from 1
 } schedule;
 
-static Pair *pair_of(u64 key) {
+APART static Pair *pair_of(u64 key) {
   if (schedule.count == MOST_PAIRS) schedule.count = 0, memset(schedule.slots, 0, sizeof schedule.slots);
   size_t at = key % COUNT(schedule.slots);
   while (schedule.slots[at] && schedule.pairs[schedule.slots[at] - 1].key != key) at = (at + 1) % COUNT(schedule.slots);
@@ -34,16 +35,17 @@ static Pair *pair_of(u64 key) {
 }
 
 // The hash table is seldom in the cache, so this first tries the pair that followed last time, which is prefetched.
-static Pair *next_pair(u64 key) {
-  static __thread u32 last;
-  u32 at = schedule.pairs[last].next;
-  if (at >= schedule.count || schedule.pairs[at].key != key) at = pair_of(key) - schedule.pairs;
-  schedule.pairs[last].next = at, last = at;
+static Pair *next_pair(Trail *trail, u64 hash) {
+  u64 key = mixed(mixed(1, trail->hash), hash);
+  u32 at = schedule.pairs[trail->pair].next;
+  if (RARELY(at >= schedule.count || schedule.pairs[at].key != key)) at = pair_of(key) - schedule.pairs;
+  schedule.pairs[trail->pair].next = at;
+  *trail = (Trail){hash, at};
   __builtin_prefetch(&schedule.pairs[schedule.pairs[at].next]);
   return &schedule.pairs[at];
 }
 
-static void sight(Pair *pair, u64 launch) {
+APART static void sight(Pair *pair, u64 launch) {
   u64 distance = pair->last && launch - pair->last < LONGEST_RUN ? launch - pair->last : 0, was_due = pair->due;
   pair->due = ++pair->sightings < SIGHTINGS ? launch + distance + SLACK : 0;
   if (pair->due >= schedule.until) schedule.until = pair->due;
@@ -55,18 +57,17 @@ static void sight(Pair *pair, u64 launch) {
 }
 
 // Takes the hash of a launch, and returns whether to record the operators that follow it. The caller holds a lock.
-static int is_worth_recording(u64 hash) {
-  static __thread u64 previous;
+static int is_worth_recording(Trail *trail, u64 hash) {
   u64 launch = ++schedule.launches;
-  if (launch >= FIRST_REVIEW && launch >= schedule.review_at) {
+  if (RARELY(launch >= schedule.review_at && launch >= FIRST_REVIEW)) {
     schedule.review_at = 4 * launch;
     for (u32 each = 0; each < schedule.count; each++) schedule.pairs[each].sightings = 0;
   }
-  Pair *pair = next_pair(mixed(mixed(1, previous), hash));
+  Pair *pair = next_pair(trail, hash);
   int rests = launch < schedule.rest_until;
-  if (!rests && pair->sightings < SIGHTINGS) sight(pair, launch);
-  pair->last = launch, previous = hash;
-  if (rests || (launch >= schedule.until && launch >= (control->waits ? AT_FIRST_MARKED : AT_FIRST))) return 0;
+  if (RARELY(pair->sightings < SIGHTINGS) && !rests) sight(pair, launch);
+  pair->last = launch;
+  if (USUALLY(launch >= schedule.until && launch >= (control->waits ? AT_FIRST_MARKED : AT_FIRST)) || rests) return 0;
   if (++schedule.spent == LONGEST_RUN) schedule.spent = 0, schedule.rest_until = launch + 3 * LONGEST_RUN;
   return 1;
 }
