@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import sys
 import zipfile
@@ -146,6 +147,12 @@ def test_it_starts_late_and_stops_early(trace):
     assert trace(*marked).each("duration_ns") == [1, 1, 2, 2, 4, 4]
     timed = (*START, launch(11, 1), ("sleep", 3000), launch(11, 2), ("sleep", 900), launch(11, 3))
     assert trace(*timed, options=["--delay", "2.9", "--duration", "0.5"]).each("duration_ns") == [2]
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+def test_clang_builds_the_recorder_too(trace):
+    outcome = trace(*START, launch(), launch(11, 2000), CC="clang", SASSINSPECT_CACHE_DIR="empty")
+    assert (outcome.has_matrix, outcome.each("duration_ns")) == ([True, True], [1000, 2000])
 
 
 def test_child_processes(trace, cuda, tmp_path):

@@ -8,7 +8,9 @@ static int (*flush)(u32), (*next_record)(void *, size_t, void **), (*count_dropp
 static _Atomic int paused;
 static _Atomic u32 lowest, highest;
 
-static int has_expired(u64 time) { return RARELY(control->duration) && control->begin && time > control->begin + control->duration; }
+static int has_expired(u64 time) {
+  return RARELY(control->duration) && control->begin && time > control->begin + control->duration;
+}
 
 static int is_recording(u32 call, u64 time, int launches) {
   u64 unset = 0;
@@ -18,7 +20,8 @@ static int is_recording(u32 call, u64 time, int launches) {
   if (RARELY(in_window != wanted)) {
     if (wanted && !highest) lowest = call;
     highest = wanted ? UINT32_MAX : call;
-    NOTE(WINDOW, NULL, call, in_window = wanted);
+    in_window = wanted;
+    NOTE(WINDOW, NULL, call, wanted);
     start_operators_if_wanted();
   }
   return wanted;

@@ -99,7 +99,8 @@ static int open_log(const char *folder) {
   snprintf(path, sizeof path, "%s/XXXXXX.log", folder);
   if ((file = mkstemps(path, 4)) < 0) return fail("write", errno), 0;
   close(file);
-  return alive = 1;
+  alive = 1;
+  return 1;
 }
 
 #define NEED(variable, name) if (!(variable = dlsym(cupti, name))) return fail("load", 0), 1
