@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <cupti.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <signal.h>
@@ -129,7 +130,9 @@ static void call(CUpti_CallbackId id, void *arguments, const char *symbol) {
   if (meanwhile) meanwhile();
   lazy_module = next_node = next_result = 0, meanwhile = NULL;
   data.callbackSite = CUPTI_API_EXIT, data.functionReturnValue = &result;
+  errno = EDOM;
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  if (errno != EDOM) abort();  // the recorder must leave the program's errno alone
 }
 #define CALL(api, symbol, ...) call(API(api), &(api##_params){__VA_ARGS__}, symbol)
 

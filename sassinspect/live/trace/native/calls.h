@@ -44,6 +44,7 @@ static Caller *this_caller(void) {
 // runs backward passes on it.
 APART static void enter_context(Caller *caller, u32 context) {
   static pthread_once_t described = PTHREAD_ONCE_INIT;
+  KEEP_ERRNO;
   char name[17] = "";
   pthread_once(&described, describe_devices);
   if (!caller->thread && !prctl(PR_GET_NAME, name)) NOTE(THREAD, name, thread());
@@ -52,6 +53,7 @@ APART static void enter_context(Caller *caller, u32 context) {
 }
 
 static void save_module(u32 id, const char *cubin, size_t size) {
+  KEEP_ERRNO;
   char name[sizeof path + 32];
   snprintf(name, sizeof name, "%s.%u.cubin", path, id);
   int file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

@@ -8,12 +8,17 @@ enum {
 enum { CHUNK = 1 << 20, LONGEST_TEXT = 1 << 18 };
 enum { CACHE_LINE = 64, PREFETCHED = 6 * CACHE_LINE };  // room for the records of the next call
 
+// The program's errno stays as it was. Only functions that make system calls restore it, since each callback would be slower.
+static void restore_errno(const int *saved) { errno = *saved; }
+#define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
+
 // Every launch takes a few locks, each for nanoseconds. A mutex would cost more than the work under it: its release
 // waits for all earlier stores to reach the cache, and a thread that sleeps on it needs many microseconds to wake up.
 typedef _Atomic int Lock;
 static void unlock(Lock *held) { atomic_store_explicit(held, 0, memory_order_release); }
 
 APART static void wait_for(Lock *wanted) {
+  KEEP_ERRNO;
   for (u32 tries = 0; atomic_load_explicit(wanted, memory_order_relaxed); tries++)
     if (tries > 1 << 14) usleep(10);  // its holder may need this core
 }
@@ -59,6 +64,7 @@ static char *mapped_chunk(size_t number) {
 }
 
 APART static void next_chunk(void) {
+  KEEP_ERRNO;
   char **prepared = &ahead[chunks % COUNT(ahead)];
   if (chunk) munmap(chunk, CHUNK);
   chunk = *prepared ? *prepared : mapped_chunk(chunks);
